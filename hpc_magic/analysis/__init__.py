@@ -1,0 +1,1 @@
+"""check, trace, bench and tune: plain results, no HTML."""

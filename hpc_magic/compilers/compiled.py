@@ -1,0 +1,31 @@
+"""What a compiler hands to a back end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpc_magic.backend import Program
+from hpc_magic.errors import Diagnostic
+from hpc_magic.signature import Signature, Symbol, Template
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """PTX with line information, the cubin if one was asked for, and the source's interface."""
+
+    ptx: str
+    kernels: tuple[Signature, ...]
+    templates: tuple[Template, ...] = ()
+    symbols: tuple[Symbol, ...] = ()
+    instances: Mapping[str, str] = field(default_factory=dict)
+    log: str = ""
+    warnings: tuple[Diagnostic, ...] = ()
+    cubin: bytes = b""
+
+    def program(self, handle: Any) -> Program:
+        """This code as loaded by a driver."""
+        return Program(
+            handle, self.kernels, self.templates, self.symbols, self.instances, self.log, self.warnings, self.ptx
+        )

@@ -1,0 +1,1 @@
+"""Devices, buffers, queues, kernels and launches: coherence, ordering and checks, written once."""

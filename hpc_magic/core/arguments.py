@@ -1,0 +1,185 @@
+"""Matches a call's arguments to a kernel's parameters, and checks each one."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc_magic.core import creation, interop
+from hpc_magic.core.buffer import Buffer
+from hpc_magic.core.conversion import Local, Mismatch, check_elements, describe, to_c
+from hpc_magic.core.device import Device
+from hpc_magic.core.dtypes import plain_dtype
+from hpc_magic.errors import ArgumentError, Unsupported
+from hpc_magic.signature import Parameter, Signature
+
+
+@dataclass
+class Arguments:
+    """One value a parameter: a number or bytes, a `Local`, a `Buffer` or None.
+
+    `write_backs` return the results to the NumPy arrays that buffers stand in for.
+    """
+
+    values: list[Any]
+    write_backs: list[Callable[[], None]] = field(default_factory=list)
+    blocks: bool = False
+
+
+def in_order(signature: Signature, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    """The arguments in the order of the parameters."""
+    if not named and len(args) == len(signature.parameters):
+        return list(args)
+    names = [parameter.name for parameter in signature.parameters]
+    if len(args) > len(names):
+        problem = f"takes {len(names)} arguments, but got {len(args)}"
+    elif unknown := [name for name in named if name not in names]:
+        problem = f"has no parameter {unknown[0]!r}"
+    elif twice := [name for name in names[: len(args)] if name in named]:
+        problem = f"got {twice[0]!r} both by position and by name"
+    elif missing := [name for name in names[len(args) :] if name not in named]:
+        problem = f"is missing {', '.join(map(repr, missing))}"
+    else:
+        return [*args, *(named[name] for name in names[len(args) :])]
+    raise ArgumentError(f"{signature.name} {problem}. Its signature is\n    {signature}")
+
+
+def check(signature: Signature, given: list[Any], device: Device) -> Arguments:
+    """Convert every argument, or raise; only then copy NumPy arrays to `device`."""
+    values = []
+    for parameter, value in zip(signature.parameters, given, strict=True):
+        try:
+            values.append(_checked(signature, parameter, value))
+        except Mismatch as cure:
+            raise ArgumentError(
+                f"{signature.name}: parameter `{parameter}` cannot take {describe(value)}. {cure}\n    {signature}"
+            ) from None
+    arguments = Arguments(values)
+    arrays = {index: value for index, value in enumerate(values) if isinstance(value, np.ndarray)}
+    for group in _sharing_memory(arrays):
+        _stage(arguments, signature, {index: arrays[index] for index in group}, device)
+    return arguments
+
+
+def _checked(signature: Signature, parameter: Parameter, value: Any) -> Any:
+    element = parameter.element
+    if parameter.passing == "value":
+        return to_c(value, element)
+    if parameter.passing == "local":
+        if not isinstance(value, Local) or not value.nbytes:
+            dtype = element.dtype if element.dtype is not None and element.kind != "struct" else "dtype"
+            raise Mismatch(f"Pass its size, above zero, as hpc.local({str(dtype)!r}, count).")
+        check_elements(value.dtype, value.shape, element)
+        return value
+    if value is None:
+        return None
+    if isinstance(value, Buffer):
+        array: Any = value
+    elif isinstance(value, list | tuple | range):
+        if parameter.writes:
+            raise _result_would_be_lost(signature, parameter, "Pass a NumPy array or a buffer")
+        return _from_sequence(value, parameter)
+    else:
+        array = _as_array(value)
+    check_elements(plain_dtype(array.dtype), array.shape, element)
+    if parameter.writes and (array.readonly if isinstance(array, Buffer) else not array.flags.writeable):
+        raise _result_would_be_lost(signature, parameter, "It is read-only: pass a writable copy")
+    return array
+
+
+def _as_array(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        if np.ma.is_masked(value):
+            raise Mismatch("The kernel would see the masked values too. Pass its .filled(value).")
+        if value.dtype.hasobject or value.dtype.kind in "UMmT":
+            raise Mismatch("Convert it to numbers with astype.")
+        return np.asarray(value)
+    if interop.is_on_device(value):
+        try:
+            return interop.wrap(value)
+        except ArgumentError as error:
+            raise Mismatch(str(error)) from None
+    if hasattr(value, "__dlpack__"):
+        return interop.host_array(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return np.asarray(memoryview(value))
+    raise Mismatch("A pointer takes a buffer (hpc.array), a NumPy array or None.")
+
+
+def _from_sequence(value: Sequence[Any], parameter: Parameter) -> NDArray[Any]:
+    """Python numbers have no C type, so they take the declared one."""
+    element = parameter.element
+    if element.kind == "void":
+        raise Mismatch("The element type is unknown: pass a NumPy array.")
+    if element.kind == "scalar":
+        return np.array([to_c(item, element) for item in np.array(value, object).flat], element.dtype)
+    return np.frombuffer(b"".join(to_c(item, element) for item in value), f"V{element.size}")
+
+
+def _result_would_be_lost(signature: Signature, parameter: Parameter, cure: str) -> Mismatch:
+    space, _, rest = parameter.type.partition(" ")
+    spelled = f"{space} const {rest}" if space.startswith("__global") else f"const {parameter.type}"
+    promised = dataclasses.replace(parameter, type=spelled)
+    parameters = tuple(promised if each is parameter else each for each in signature.parameters)
+    return Mismatch(
+        f"The kernel may write to it, and the result would be lost. {cure}; or, if the kernel only reads it, "
+        f"declare\n    {dataclasses.replace(signature, parameters=parameters)}\nin place of"
+    )
+
+
+def _sharing_memory(arrays: Mapping[int, NDArray[Any]]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    for index, array in arrays.items():
+        joined = [group for group in groups if any(np.shares_memory(array, arrays[other]) for other in group)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*(other for group in joined for other in group), index])
+    return groups
+
+
+def _stage(arguments: Arguments, signature: Signature, arrays: dict[int, NDArray[Any]], device: Device) -> None:
+    """Replace arrays that share memory by buffers that share it in the same way."""
+    arguments.blocks = True
+    written = [index for index in arrays if signature.parameters[index].writes]
+    layouts = {(array.ctypes.data, array.shape, array.strides, array.dtype) for array in arrays.values()}
+    if len(layouts) == 1:
+        buffers = dict.fromkeys(arrays, creation.array(next(iter(arrays.values())), device=device))
+        written = written[:1]
+    elif not written:
+        buffers = {index: creation.array(array, device=device) for index, array in arrays.items()}
+    else:
+        buffers = _views_of_one_buffer(signature, arrays, device)
+    for index, buffer in buffers.items():
+        arguments.values[index] = buffer
+    arguments.write_backs += [_write_back(buffers[index], arrays[index]) for index in written]
+
+
+def _views_of_one_buffer(signature: Signature, arrays: dict[int, NDArray[Any]], device: Device) -> dict[int, Buffer]:
+    dtype = next(iter(arrays.values())).dtype
+    low = min(array.ctypes.data for array in arrays.values())
+    starts = {index: divmod(array.ctypes.data - low, dtype.itemsize) for index, array in arrays.items()}
+    if not all(a.flags.c_contiguous and a.dtype == dtype and not starts[i][1] for i, a in arrays.items()):
+        names = " and ".join(f"`{signature.parameters[index].name}`" for index in sorted(arrays))
+        raise Unsupported(
+            f"{signature.name}: {names} share memory in different layouts, which one C array cannot. "
+            "Pass a copy() of one of them."
+        )
+    joint = np.empty(max(starts[index][0] + array.size for index, array in arrays.items()), dtype)
+    for index, array in arrays.items():
+        joint[starts[index][0] :][: array.size] = array.reshape(-1)
+    whole = creation.array(joint, device=device)
+    return {index: whole._view(starts[index][0], array.shape) for index, array in arrays.items()}
+
+
+def _write_back(buffer: Buffer, array: NDArray[Any]) -> Callable[[], None]:
+    def copy() -> None:
+        if array.flags.c_contiguous and array.dtype == buffer.dtype:
+            buffer.read(out=array)
+        else:
+            array[...] = buffer.read()
+
+    return copy

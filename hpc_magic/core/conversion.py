@@ -1,0 +1,195 @@
+"""Python values as a kernel's C types, and whether an array's elements are the ones it expects."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hpc_magic.core.dtypes import plain_dtype, plain_shape
+from hpc_magic.signature import CType
+
+
+class Mismatch(Exception):
+    """Why a value does not fit, and the cure. The caller adds the kernel and the parameter."""
+
+
+@dataclass(frozen=True)
+class Local:
+    """The size of an OpenCL `__local` array. Make one with `hpc.local`."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    nbytes: int
+
+
+def local(dtype: Any, count: int | tuple[int, ...]) -> Local:
+    """`count` elements of each work-group's local memory, for an OpenCL `__local` pointer."""
+    element, shape = plain_dtype(dtype), plain_shape(count)
+    return Local(element, shape, element.itemsize * math.prod(shape))
+
+
+def describe(value: object) -> str:
+    """A value as an error message names it."""
+    if hasattr(value, "dtype") and hasattr(value, "shape") and value.shape:
+        return f"a {value.dtype} {type(value).__name__} of shape {tuple(value.shape)}"
+    text = repr(value)
+    return text if len(text) <= 40 else f"a {type(value).__name__}"
+
+
+def to_c(value: Any, ctype: CType) -> Any:
+    """`value` as `struct` packs it for `ctype`: a Python number, or bytes."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if ctype.kind == "bfloat16":
+        return _bfloat16(_number(value, np.dtype("f4")))
+    if ctype.kind == "scalar" and ctype.dtype is not None:
+        number = _number(value, ctype.dtype)
+        return np.array(number, ctype.dtype).tobytes() if ctype.dtype.kind == "c" else number
+    if isinstance(value, np.void) or (isinstance(value, np.ndarray) and value.dtype.names and value.size == 1):
+        check_elements(value.dtype, (), ctype)
+        return value.tobytes()
+    if ctype.dtype is None:
+        raise Mismatch(f"Pass a NumPy structured value of {ctype.size} bytes.")
+    layout = np.dtype((ctype.dtype, ctype.lanes)) if ctype.kind == "vector" else ctype.dtype
+    packed = bytearray(ctype.size)
+    _pack(packed, 0, value, layout)
+    return bytes(packed)
+
+
+def _pack(packed: bytearray, offset: int, value: Any, layout: np.dtype[Any]) -> None:
+    if layout.fields is not None and layout.names is not None:
+        members = [(layout.fields[name][1], layout.fields[name][0]) for name in layout.names]
+        if isinstance(value, dict) and value.keys() == set(layout.names):
+            value = [value[name] for name in layout.names]
+    elif layout.shape:
+        inner = np.dtype((layout.base, layout.shape[1:])) if layout.shape[1:] else layout.base
+        members = [(index * inner.itemsize, inner) for index in range(layout.shape[0])]
+    else:
+        packed[offset : offset + layout.itemsize] = np.array(_number(value, layout), layout).tobytes()
+        return
+    if isinstance(value, complex | np.complexfloating):
+        value = (value.real, value.imag)
+    if isinstance(value, np.void) and value.dtype.names:
+        value = value.item()
+    if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(members):
+        names = f" ({', '.join(layout.names)})" if layout.names else ""
+        raise Mismatch(f"Pass a tuple of {len(members)} values{names}, or a NumPy structured value.")
+    for (member_offset, member), item in zip(members, value, strict=True):
+        _pack(packed, offset + member_offset, item, member)
+
+
+def _number(value: Any, dtype: np.dtype[Any]) -> Any:
+    if type(value) not in (int, float, bool):
+        if dtype.kind == "c" and isinstance(value, numbers.Complex):
+            return complex(value)
+        if isinstance(value, numbers.Integral | np.bool_):
+            value = int(value)
+        elif isinstance(value, numbers.Real):
+            value = float(value)
+        elif hasattr(value, "shape") and value.shape != ():
+            raise Mismatch("Pass one number, or declare the parameter as a pointer.")
+        else:
+            raise Mismatch("Pass a real number.")
+    if dtype.kind in "fc":
+        try:
+            struct.pack(f"<{dtype.char.lower()}", value)
+        except (OverflowError, struct.error):
+            raise Mismatch(f"Its range is ±{float(np.finfo(dtype).max):.4g}.") from None
+        return float(value)
+    low, high = _range(dtype)
+    if isinstance(value, float) and not value.is_integer():
+        raise Mismatch(f"Pass a whole number from {low} to {high}; for a quotient, use //.")
+    if not low <= value <= high:
+        raise Mismatch(f"Its range is {low} to {high}.")
+    return int(value)
+
+
+@functools.cache
+def _range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def _bfloat16(number: float) -> bytes:
+    (bits,) = struct.unpack("<I", struct.pack("<f", number))
+    rounded = 0x7FC0 if math.isnan(number) else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return struct.pack("<H", rounded)
+
+
+def check_elements(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -> None:
+    """Raise `Mismatch` unless an array of this dtype and shape is an array of `ctype`."""
+    if ctype.kind == "scalar":
+        is_text = ctype.name == "char" and (dtype.kind == "S" or dtype == np.uint8)
+        if dtype != ctype.dtype and not is_text:
+            raise Mismatch(f"Convert it with .astype(np.{ctype.dtype}), or declare the parameter to match.")
+    elif ctype.kind == "bfloat16":
+        if dtype.name not in ("bfloat16", "uint16"):
+            raise Mismatch("Convert it with .astype(ml_dtypes.bfloat16), or pass its bits as uint16.")
+    elif ctype.kind != "void":
+        (_check_records if dtype.names or dtype.kind in "cV" else _check_lanes)(dtype, shape, ctype)
+
+
+def _leaves(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[int, np.dtype[Any]]]:
+    """The offset and type of every number in a record."""
+    if dtype.names is not None and dtype.fields is not None:
+        for name in dtype.names:
+            yield from _leaves(dtype.fields[name][0], offset + dtype.fields[name][1])
+    elif dtype.shape:
+        for index in range(math.prod(dtype.shape)):
+            yield from _leaves(dtype.base, offset + index * dtype.base.itemsize)
+    elif dtype.kind == "c":
+        yield from _leaves(np.dtype((f"f{dtype.itemsize // 2}", 2)), offset)
+    elif dtype.kind == "S":
+        yield from _leaves(np.dtype(("i1", dtype.itemsize)), offset)
+    elif dtype.kind != "V":
+        yield offset, dtype
+
+
+def _c_leaves(ctype: CType) -> list[tuple[int, np.dtype[Any]]]:
+    if ctype.dtype is None:
+        return []
+    return list(_leaves(np.dtype((ctype.dtype, ctype.lanes)) if ctype.kind == "vector" else ctype.dtype))
+
+
+def _check_records(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -> None:
+    layout = f"C lays it out as {ctype.dtype!r}." if ctype.kind == "struct" and ctype.dtype is not None else ""
+    if dtype.itemsize != ctype.size:
+        raise Mismatch(
+            f"One {ctype.name} is {ctype.size} bytes, but one element of this dtype is {dtype.itemsize}. "
+            f"Give the dtype C's padding with np.dtype([...], align=True). {layout}".strip()
+        )
+    given, wanted = list(_leaves(dtype)), _c_leaves(ctype)
+    if given and not set(wanted) <= set(given):
+        raise Mismatch(f"Its fields differ in type or offset from those of {ctype.name}. {layout}".strip())
+    names = ctype.dtype.names if ctype.dtype is not None else None
+    if names and dtype.names and sorted(names) == sorted(dtype.names):
+        assert dtype.fields is not None and ctype.dtype is not None and ctype.dtype.fields is not None
+        if any(dtype.fields[name][1] != ctype.dtype.fields[name][1] for name in names):
+            raise Mismatch(f"Its fields are in another order than those of {ctype.name}. {layout}")
+
+
+def _check_lanes(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -> None:
+    """A plain array may stand for vectors, or for structs whose members all have its type."""
+    wanted = _c_leaves(ctype)
+    lane_types = {leaf for _, leaf in wanted}
+    if len(lane_types) != 1:
+        cure = f"dtype {ctype.dtype!r}" if ctype.dtype is not None else f"a dtype of {ctype.size} bytes"
+        raise Mismatch(f"Pass a structured array with {cure}.")
+    if lane_types != {dtype}:
+        raise Mismatch(f"Convert it with .astype(np.{lane_types.pop()}).")
+    slots = ctype.size // dtype.itemsize
+    row = shape[-1] if len(shape) > 1 else math.prod(shape)
+    is_other_padding = len(shape) > 1 and len(wanted) == 3 and row != slots
+    if row % slots or is_other_padding:
+        padding = f", of which {slots - len(wanted)} is padding" if slots > len(wanted) else ""
+        note = " A 3-vector is 12 bytes in CUDA and 16 in OpenCL and WGSL." if len(wanted) == 3 else ""
+        raise Mismatch(
+            f"One {ctype.name} is {ctype.size} bytes here: {slots} {dtype} values{padding}. "
+            f"Give the array the shape (n, {slots}).{note}"
+        )

@@ -1,0 +1,138 @@
+"""The functions that make buffers."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc_magic.core import commands, registry
+from hpc_magic.core.buffer import Buffer
+from hpc_magic.core.device import Device
+from hpc_magic.core.dtypes import as_bytes, cast, plain_dtype, plain_shape
+from hpc_magic.core.late import late
+from hpc_magic.core.locking import lock
+from hpc_magic.core.registry import host
+from hpc_magic.core.storage import Storage
+from hpc_magic.errors import ArgumentError
+
+HostAccess = Literal["read-write", "read", "write", "none"]
+Shape = int | Iterable[int]
+AnyBuffer = TypeVar("AnyBuffer", bound=Buffer)
+
+
+def array(
+    data: Any,
+    dtype: Any = None,
+    device: Device | str | None = None,
+    *,
+    host_access: HostAccess = "read-write",
+    readonly: bool = False,
+) -> Buffer:
+    """A buffer with a copy of `data`: on `device` alone, or waiting on the host."""
+    values = data if type(data) is np.ndarray else _to_numpy(data, dtype)
+    values = np.asarray(values, plain_dtype(values.dtype if dtype is None else dtype), order="C")
+    target = host if device is None else registry.device(device)
+    buffer = _restricted(Buffer(Storage(values.nbytes), values.shape, values.dtype), host_access, readonly)
+    storage, started = buffer._storage, time.perf_counter()
+    with lock:
+        copy = storage.place(target)
+        if values.size:
+            storage.upload(target._stream, copy, 0, as_bytes(values), True)
+            storage.log(host, target, storage.nbytes, "hpc.array", started)
+        copy.current, storage.unset = True, False
+    return buffer
+
+
+def _to_numpy(data: Any, dtype: Any) -> NDArray[Any]:
+    if np.ma.is_masked(data):
+        raise ArgumentError("A kernel would see the masked values too. Pass data.filled(value).")
+    if not isinstance(data, Buffer) and late("core.interop", "is_on_device")(data):
+        data = late("core.interop", "wrap")(data)
+    try:
+        return np.asarray(data, None if dtype is None else plain_dtype(dtype))
+    except (ValueError, OverflowError) as error:
+        raise ArgumentError(f"Cannot make an array of this {type(data).__name__}: {error}") from None
+
+
+def empty(
+    shape: Shape,
+    dtype: Any = "float32",
+    device: Device | str | None = None,
+    *,
+    host_access: HostAccess = "read-write",
+    readonly: bool = False,
+) -> Buffer:
+    """A buffer whose contents are not set. `launch.check` reports kernels that read them."""
+    return _restricted(allocate(Buffer, shape, dtype, device), host_access, readonly)
+
+
+def full(
+    shape: Shape,
+    value: Any,
+    dtype: Any = "float32",
+    device: Device | str | None = None,
+    *,
+    host_access: HostAccess = "read-write",
+    readonly: bool = False,
+) -> Buffer:
+    """A buffer with `value` in every element."""
+    buffer = empty(shape, dtype, device, host_access=host_access, readonly=readonly)
+    pattern = cast(value, buffer.dtype)
+    if pattern.size != 1:
+        raise ArgumentError(f"hpc.full takes one value, not {pattern.size}. For an array, use hpc.array.")
+    commands.fill(buffer, pattern.tobytes(), None, ())
+    return buffer
+
+
+def zeros(
+    shape: Shape,
+    dtype: Any = "float32",
+    device: Device | str | None = None,
+    *,
+    host_access: HostAccess = "read-write",
+    readonly: bool = False,
+) -> Buffer:
+    """A buffer of zeros."""
+    buffer = empty(shape, dtype, device, host_access=host_access, readonly=readonly)
+    commands.fill(buffer, b"\0", None, ())
+    return buffer
+
+
+def pinned(shape: Shape, dtype: Any = "float32", device: Device | str = "cuda") -> NDArray[Any]:
+    """An unset NumPy array in page-locked memory, whose copies to `device` can overlap with kernels."""
+    sizes, element = plain_shape(shape), plain_dtype(dtype)
+    nbytes = math.prod(sizes) * element.itemsize
+    with lock, registry.device(device)._calls as driver:
+        if nbytes > (host.memory_free or 0):
+            raise host._out_of_memory(nbytes)
+        try:
+            return np.ndarray(sizes, element, driver.allocate_pinned(nbytes or 1))
+        except MemoryError as error:
+            raise host._out_of_memory(nbytes) from error
+
+
+def allocate(
+    kind: type[AnyBuffer], shape: Shape, dtype: Any, device: Device | str | None, unified: bool = False
+) -> AnyBuffer:
+    """An unset buffer of class `kind`, current on `device`."""
+    sizes, element = plain_shape(shape), plain_dtype(dtype)
+    sizes, element = (*sizes, *element.shape), element.base
+    storage = Storage(math.prod(sizes) * element.itemsize)
+    storage.unified = unified
+    target = host if device is None else registry.device(device)
+    with lock:
+        storage.place(target).current = True
+    return kind(storage, sizes, element)
+
+
+def _restricted(buffer: Buffer, host_access: str, readonly: bool) -> Buffer:
+    if host_access != "read-write" or readonly:
+        if host_access not in get_args(HostAccess):
+            raise ArgumentError(f"host_access is one of {', '.join(get_args(HostAccess))}, not {host_access!r}.")
+        buffer.host_access, buffer.readonly = host_access, bool(readonly)
+    return buffer

@@ -1,0 +1,68 @@
+"""NumPy data as buffers hold it: native byte order, C order, and no silent loss in a cast."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc_magic.backend import Bytes
+from hpc_magic.errors import ArgumentError
+
+
+def plain_dtype(dtype: Any) -> np.dtype[Any]:
+    """`dtype` in native byte order, if a kernel can read it."""
+    try:
+        return _native(np.dtype(dtype))
+    except TypeError as error:
+        if isinstance(error, ArgumentError):
+            raise
+        raise ArgumentError(f"{dtype!r} is no NumPy dtype. Try 'float32', 'int32' or np.uint8.") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.hasobject or dtype.kind in "UMmT" or dtype.itemsize == 0:
+        raise ArgumentError(f"A buffer holds numbers or structs of numbers, not {dtype}. Convert it with astype.")
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def plain_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
+    """A shape as a tuple of sizes."""
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+    except TypeError:
+        raise ArgumentError(f"A shape is a whole number or a tuple of them, not {shape!r}.") from None
+    if any(size < 0 for size in sizes):
+        raise ArgumentError(f"A shape has no negative size, but {shape!r} was given.")
+    return sizes
+
+
+def cast(data: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """`data` as a C-ordered array of `dtype`. Floats may round; any other change of value raises."""
+    try:
+        if dtype.names is not None and not isinstance(data, np.ndarray | np.void):
+            return np.array(data, dtype)
+        given = np.asarray(data)
+        if given.dtype == dtype:
+            return np.asarray(given, order="C")
+        if given.dtype.kind == "c" and dtype.kind != "c":
+            raise ValueError("the imaginary part would be lost")
+        if given.dtype.kind in "OU" or given.dtype.names != dtype.names:
+            raise ValueError(f"it holds {given.dtype}")
+        with np.errstate(over="raise", invalid="ignore"):
+            converted = given.astype(dtype, order="C")
+        if dtype.kind in "iub" and not np.array_equal(converted, given):
+            raise ValueError("some values are fractions or out of range")
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise ArgumentError(f"Cannot store this data as {dtype}: {error}. Convert it with astype first.") from None
+    return converted
+
+
+def as_bytes(array: NDArray[Any]) -> Bytes:
+    """The memory of a C-ordered array."""
+    return np.frombuffer(array, np.uint8) if array.dtype.isbuiltin == 1 else array.reshape(-1).view(np.uint8)

@@ -1,0 +1,271 @@
+"""Sharing memory with NumPy, torch, CuPy, JAX and pyopencl, in both directions."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc_magic.core import commands, dlpack, registry
+from hpc_magic.core.buffer import Buffer
+from hpc_magic.core.device import Device
+from hpc_magic.core.dlpack import Layout
+from hpc_magic.core.dtypes import as_bytes, plain_dtype
+from hpc_magic.core.late import late
+from hpc_magic.core.locking import lock
+from hpc_magic.core.queue import Event, Stream
+from hpc_magic.core.registry import host
+from hpc_magic.core.storage import Storage
+from hpc_magic.errors import ArgumentError
+
+_LEGACY_STREAM = 1
+_NO_ORDERING = -1
+_stand_ins: weakref.WeakValueDictionary[object, Device] = weakref.WeakValueDictionary()
+_open_exports: weakref.WeakKeyDictionary[Storage, weakref.ref[_Export]] = weakref.WeakKeyDictionary()
+
+
+class Lender:
+    """Orders our commands with those of the library that owns wrapped memory. NumPy has none."""
+
+    def __init__(self, array: Any, immutable: bool) -> None:
+        self.array = array
+        self.immutable = immutable
+
+    def before(self, stream: Stream) -> None:
+        """Make `stream` wait for the library's work."""
+
+    def after(self, event: Event) -> None:
+        """Make the library's later work wait for `event`."""
+
+
+class _CudaLender(Lender):
+    def before(self, stream: Stream) -> None:
+        with stream.device._calls as driver:
+            driver.join(stream.handle, self._their_stream() or _LEGACY_STREAM, ours_first=False)
+
+    def after(self, event: Event) -> None:
+        stream, theirs = event._origin[0], self._their_stream()
+        if theirs is None:
+            event.wait()
+            return
+        with stream.device._calls as driver:
+            driver.join(stream.handle, theirs, ours_first=True)
+
+    def _their_stream(self) -> int | None:
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(self.array, torch.Tensor):
+            return int(torch.cuda.current_stream(self.array.device).cuda_stream) or _LEGACY_STREAM
+        stream: int | None = getattr(self.array, "__cuda_array_interface__", {}).get("stream")
+        return stream
+
+
+class _OpenclLender(Lender):
+    def before(self, stream: Stream) -> None:
+        self.array.finish()
+        if self.array.queue is not None:
+            self.array.queue.finish()
+
+    def after(self, event: Event) -> None:
+        event.wait()
+
+
+def _is_pyopencl(array: object) -> bool:
+    module = sys.modules.get("pyopencl.array")
+    return module is not None and isinstance(array, module.Array)
+
+
+def is_on_device(array: Any) -> bool:
+    """Whether this is another library's array in a device's memory."""
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] not in (dlpack.CPU, dlpack.CUDA_HOST)
+    return _is_pyopencl(array) or hasattr(array, "__cuda_array_interface__")
+
+
+def host_array(array: Any) -> NDArray[Any]:
+    """A NumPy view of another library's array in host memory."""
+    view: NDArray[Any] = _dlpack_layout(array, None).as_numpy()
+    return view
+
+
+def _dlpack_layout(array: Any, stream: int | None) -> Layout:
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = array.__dlpack__(stream=stream)
+    layout = dlpack.layout_of(capsule)
+    # JAX's arrays are immutable, but its capsules do not say so.
+    return dataclasses.replace(layout, readonly=True) if type(array).__module__.startswith("jax") else layout
+
+
+def wrap(array: Any) -> Buffer:
+    """A buffer over memory that you own, with no copy: a NumPy, DLPack, CUDA or pyopencl array."""
+    if isinstance(array, Buffer):
+        return array
+    if _is_pyopencl(array):
+        return _wrap_pyopencl(array)
+    if is_on_device(array):
+        return _wrap_cuda(array)
+    if not isinstance(array, np.ndarray):
+        if not hasattr(array, "__dlpack__"):
+            raise ArgumentError(f"A {type(array).__name__} has no memory to share. Use hpc.array to copy it.")
+        array = host_array(array)
+    _require_c_order(array.flags.c_contiguous and array.dtype == plain_dtype(array.dtype))
+    return _over(host, as_bytes(array), array.shape, array.dtype, Lender(array, not array.flags.writeable))
+
+
+def _require_c_order(is_so: bool) -> None:
+    if not is_so:
+        raise ArgumentError(
+            "Only an array in C order and native byte order can be shared: make it contiguous first "
+            "(torch: .contiguous(); NumPy, CuPy: ascontiguousarray)."
+        )
+
+
+def _over(home: Device, memory: Any, shape: Any, dtype: Any, lender: Lender, owner: object = None) -> Buffer:
+    storage = Storage(int(np.prod(shape)) * dtype.itemsize)
+    with lock:
+        storage.attach(home, memory, (lender.array, owner)).current = True
+    storage.home, storage.lender, storage.unset = home, lender, False
+    buffer = Buffer(storage, tuple(shape), dtype)
+    buffer.readonly = lender.immutable
+    return buffer
+
+
+def _wrap_cuda(array: Any) -> Buffer:
+    if hasattr(array, "__dlpack__"):
+        kind, index = array.__dlpack_device__()
+        if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+            raise ArgumentError(f"DLPack's device type {int(kind)} cannot be shared. Move the array to the CPU.")
+        layout = _dlpack_layout(array, _LEGACY_STREAM)
+    else:
+        described = array.__cuda_array_interface__
+        address, readonly = described["data"]
+        dtype = np.dtype(described["descr"] if described["typestr"][1] == "V" else described["typestr"])
+        layout = Layout(address, described["shape"], dtype, described.get("strides"), readonly, array)
+        index = late("backends.cuda", "device_of")(address)
+    _require_c_order(0 in layout.shape or layout.as_numpy().flags.c_contiguous)
+    home = registry.device(f"cuda:{index}")
+    if home.isolated:
+        spec = dataclasses.replace(home._spec, id=f"{home.id} (this process)", isolate=False)
+        home = _stand_ins.setdefault(spec.id, Device(spec, registry.open_driver))
+    with lock, home._calls as driver:
+        memory = driver.adopt(layout.address)
+    return _over(home, memory, layout.shape, layout.dtype, _CudaLender(array, layout.readonly), layout.owner)
+
+
+def _wrap_pyopencl(array: Any) -> Buffer:
+    _require_c_order(array.flags.c_contiguous)
+    home = _device_of_context(array.context)
+    with lock, home._calls as driver:
+        memory = driver.adopt(array.base_data)
+    skipped = array.offset // array.dtype.itemsize
+    whole = _over(home, memory, (skipped + array.size,), array.dtype, _OpenclLender(array, False))
+    return whole._view(skipped, tuple(array.shape))
+
+
+def _device_of_context(context: Any) -> Device:
+    """Our device if the context is its own; otherwise an unlisted one, which launches copy from."""
+    for device in registry.devices("opencl"):
+        if getattr(device._open_driver, "context", None) == context:
+            return device
+    if (known := _stand_ins.get(context)) is None:
+        driver = late("backends.opencl", "open_context")(context)
+        known = _stand_ins[context] = Device(driver.spec, lambda spec, isolate: driver)
+    return known
+
+
+class _Export:
+    """Holds the data on one device for as long as another library has a pointer to it."""
+
+    def __init__(self, storage: Storage, device: Device) -> None:
+        self.storage = storage
+        self.earlier_home = storage.home
+        storage.home = device
+
+    def __del__(self) -> None:
+        self.storage.home = self.earlier_home
+
+
+def _sharing_device(buffer: Buffer) -> Device:
+    """A GPU of this process on which the data is current, else the host."""
+    with lock:
+        device = commands.working_device(buffer._storage)
+    is_reachable = device._spec.backend == "cuda" and not device.isolated and device._spec.machine is None
+    return device if is_reachable else host
+
+
+def _export(buffer: Buffer, device: Device, consumer: int | None) -> Layout:
+    storage = buffer._storage
+    if storage.home not in (None, device):
+        raise BufferError(f"This buffer's memory stays on {storage.holder().id}. Export its copy() instead.")
+    if device is host:
+        buffer._require("read")
+    with lock, device._calls as driver:
+        copy = storage.for_writing(device, "export", whole=False)
+        storage.warn_if_partial()
+        storage.order(device._stream, copy, 0, storage.nbytes, True)
+        storage.wrote(device)
+        pointer = driver.pointer(copy.memory, buffer._start, buffer.nbytes)
+        if device is not host and consumer != _NO_ORDERING:
+            driver.join(device._stream.handle, consumer or _LEGACY_STREAM, ours_first=True)
+        export = _open_exports[storage]() if storage in _open_exports else None
+        if export is None:
+            export = _Export(storage, device)
+            _open_exports[storage] = weakref.ref(export)
+    readonly = device is host and ("write" not in buffer.host_access or _is_immutable(storage))
+    address = pointer.ctypes.data if device is host else pointer
+    return Layout(address, buffer.shape, buffer.dtype, None, readonly, export)
+
+
+def _is_immutable(storage: Storage) -> bool:
+    return storage.lender is not None and storage.lender.immutable
+
+
+def dlpack_device(buffer: Buffer) -> tuple[int, int]:
+    """`Buffer.__dlpack_device__`."""
+    device = _sharing_device(buffer)
+    return (dlpack.CPU, 0) if device is host else (dlpack.CUDA, device._spec.index)
+
+
+def export_dlpack(
+    buffer: Buffer,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> object:
+    """`Buffer.__dlpack__`."""
+    if copy:
+        buffer = buffer.copy()
+    where = dlpack_device(buffer) if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+    if where[0] not in (dlpack.CPU, dlpack.CUDA):
+        raise BufferError(f"Buffers are shared on the CPU or through CUDA, not on DLPack's device {where}.")
+    device = host if where[0] == dlpack.CPU else registry.device(f"cuda:{where[1]}")
+    if device.isolated:
+        raise BufferError(f"{device.id} runs in a worker process, so its memory cannot be shared.")
+    return dlpack.capsule_of(_export(buffer, device, stream), where, max_version)
+
+
+def export_cuda_array(buffer: Buffer) -> dict[str, Any]:
+    """`Buffer.__cuda_array_interface__`. The protocol has no release, so the data stays put for good."""
+    if not buffer._storage.has_data() or (device := _sharing_device(buffer)) is host:
+        raise AttributeError("This buffer is not current on a GPU of this process. Call .to('cuda:0') first.")
+    layout = _export(buffer, device, _NO_ORDERING)
+    assert isinstance(layout.owner, _Export)
+    layout.owner.earlier_home = device
+    return {
+        "version": 3,
+        "shape": buffer.shape,
+        "typestr": buffer.dtype.str,
+        "descr": buffer.dtype.descr,
+        "data": (layout.address if buffer.nbytes else 0, False),
+        "strides": None,
+        "stream": _LEGACY_STREAM,
+    }

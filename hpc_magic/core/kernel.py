@@ -1,0 +1,225 @@
+"""A kernel: a name in a module's source, compiled for whichever device it is launched on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from hpc_magic.backend import Program
+from hpc_magic.core import arguments, shapes
+from hpc_magic.core.buffer import Buffer
+from hpc_magic.core.device import Device
+from hpc_magic.core.late import Displayed, late
+from hpc_magic.core.launch import Launch
+from hpc_magic.core.locking import lock
+from hpc_magic.errors import ArgumentError, LaunchError, Unsupported
+from hpc_magic.signature import Parameter, Signature, Template
+
+if TYPE_CHECKING:
+    from hpc_magic.core.module import Module
+
+_LAUNCHES_KEPT = 256
+_C_NAMES = {
+    "bool": "bool", "int8": "signed char", "uint8": "unsigned char", "int16": "short",
+    "uint16": "unsigned short", "int32": "int", "uint32": "unsigned int", "int64": "long long",
+    "uint64": "unsigned long long", "float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float",
+    "float64": "double", "complex64": "float2", "complex128": "double2",
+}  # fmt: skip
+
+
+class Kernel(Displayed):
+    """Give it a shape with `[...]` or `.over(...)`, then call that with its arguments."""
+
+    def __init__(self, module: Module, key: str, template: Template | None = None, bound: tuple[str, ...] = ()) -> None:
+        self._module = module
+        self._key = key
+        self._template = template
+        self._bound = bound
+        self._launches: dict[Any, Launch] = {}
+
+    @property
+    def name(self) -> str:
+        """Its name in the source."""
+        return _instance_name(self._key, self._bound) if self._bound else self._key.partition("(")[0]
+
+    @property
+    def language(self) -> str:
+        """`cuda`, `opencl` or `wgsl`."""
+        return self._module.language
+
+    @property
+    def source(self) -> str:
+        """The text of its cell or module."""
+        return self._module.source
+
+    @property
+    def module(self) -> Module:
+        """The module that it belongs to."""
+        return self._module
+
+    @property
+    def device(self) -> Device:
+        """Where a launch goes now, unless it says `.on(...)`."""
+        return self._module.device
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Each with `name` and C `type`."""
+        if self._template is not None and (not self._bound or self._open_template_parameters()):
+            return self._template.parameters
+        return self._signature_as_last_compiled().parameters
+
+    @property
+    def ptx(self) -> str:
+        """The PTX of its module on the current device."""
+        program, _ = self._compiled_for(self.device)
+        if program.ptx is None:
+            raise Unsupported(f"{self.device.id} does not compile to PTX. CUDA devices and simulators do.")
+        text: str = late("analysis.listing", "Listing")(program.ptx, self._module._source)
+        return text
+
+    @property
+    def sass(self) -> str:
+        """Its machine code on the current NVIDIA GPU."""
+        program, signature = self._compiled_for(self.device)
+        with lock, self.device._calls as driver:
+            code = driver.sass(program.handle, signature)
+        text: str = late("analysis.listing", "Listing")(code, self._module._source)
+        return text
+
+    @property
+    def resources(self) -> Resources:
+        """Registers, shared memory, spills and occupancy on the current device, as far as it says."""
+        program, signature = self._compiled_for(self.device)
+        with lock, self.device._calls as driver:
+            return Resources(driver.resources(program.handle, signature))
+
+    def of(self, *template_arguments: Any) -> Kernel:
+        """An instance of this template. A type is its C name or a NumPy dtype."""
+        if self._template is None:
+            raise ArgumentError(f"{self.name} is no template, so it takes no .of(...). For macros, use .define(...).")
+        instance = Kernel(
+            self._module, self._key, self._template, self._bound + tuple(map(_spelled, template_arguments))
+        )
+        if not instance._open_template_parameters():
+            instance._compiled_for(self.device)
+        return instance
+
+    def define(self, /, **macros: Any) -> Kernel:
+        """The same kernel, compiled with other values for these macros."""
+        twin = self._module._with_macros(macros)[self._key]
+        return Kernel(twin._module, twin._key, twin._template, self._bound)
+
+    def over(self, size: Any, block: Any = None, offset: Any = None, *, shared_bytes: int = 0) -> Launch:
+        """A launch of `size` threads, (x, y, z): rounded up to whole blocks if `block` is given."""
+        key = ("over", size, block, offset, shared_bytes)
+        try:
+            return self._launches[key]
+        except (KeyError, TypeError):
+            return self._remember(key, shapes.from_threads(self.language, size, block, offset, shared_bytes))
+
+    def __getitem__(self, key: Any) -> Launch:
+        try:
+            return self._launches[key]
+        except (KeyError, TypeError):
+            pass  # Made below, so that its errors do not chain to this miss.
+        return self._remember(key, shapes.from_brackets(self.language, self.name, key))
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A kernel is not a sequence: its brackets take a launch shape.")
+
+    def __call__(self, *args: Any, **named: Any) -> NoReturn:
+        brackets = {"cuda": "grid, block", "opencl": "global_size, local_size", "wgsl": "workgroups"}
+        raise LaunchError(
+            f"Say how many threads to run: {self.name}.over(n)(...) or {self.name}[{brackets[self.language]}](...)."
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.language} kernel {self.name}({', '.join(map(str, self.parameters))})>"
+
+    def _remember(self, key: Any, shape: shapes.Shape) -> Launch:
+        launch = Launch(self, shape)
+        if len(self._launches) >= _LAUNCHES_KEPT:
+            self._launches.clear()
+        try:
+            self._launches[key] = launch
+        except TypeError:  # Lists and arrays make good shapes but no keys.
+            return launch
+        return launch
+
+    def _signature_as_last_compiled(self) -> Signature:
+        """For showing: a change of device alone is no reason to compile."""
+        if self._template is None:
+            return self._module._signatures[self._key]
+        return self._compiled_for(self.device)[1]
+
+    def _compiled_for(
+        self,
+        device: Device,
+        args: Sequence[Any] | None = None,
+        named: Mapping[str, Any] | None = None,
+        variant: tuple[str, ...] = (),
+    ) -> tuple[Program, Signature]:
+        if self._template is None:
+            return self._module._compiled(device, self._key, variant=variant)
+        instance = _instance_name(self._key, self._bound + self._inferred(args, named or {}))
+        return self._module._compiled(device, self._key, instance, variant)
+
+    def _open_template_parameters(self) -> bool:
+        assert self._template is not None
+        return any(not each.has_default for each in self._template.template_parameters[len(self._bound) :])
+
+    def _inferred(self, args: Sequence[Any] | None, named: Mapping[str, Any]) -> tuple[str, ...]:
+        """The template arguments that `of` left out, from the arrays' dtypes."""
+        assert self._template is not None
+        written = Signature(self._key, "", self._template.parameters)
+        given = [] if args is None else arguments.in_order(written, args, named)
+        inferred = []
+        for parameter in self._template.template_parameters[len(self._bound) :]:
+            dtypes = [_dtype_of(given[index]) for index in parameter.inferred_from if given]
+            if known := [_C_NAMES[dtype] for dtype in dtypes if dtype in _C_NAMES]:
+                inferred.append(known[0])
+            elif parameter.has_default:
+                break
+            else:
+                names = ", ".join(each.name for each in self._template.template_parameters)
+                raise ArgumentError(
+                    f"{self._key} is a template, and no array says what {parameter.name} is. "
+                    f"Choose an instance with {self._key}.of({names}), as in .of('float', 256)."
+                )
+        return tuple(inferred)
+
+
+class Resources(Displayed, dict[str, Any]):
+    """What a kernel uses, by key or as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"This device does not report {name!r}, only {', '.join(self)}.")
+        return self[name]
+
+
+def _instance_name(name: str, template_arguments: tuple[str, ...]) -> str:
+    return f"{name}<{', '.join(template_arguments)}>"
+
+
+def _dtype_of(value: Any) -> str | None:
+    if isinstance(value, Buffer | np.ndarray):
+        return value.dtype.name
+    return str(value.dtype).rpartition(".")[2] if hasattr(value, "dtype") else None
+
+
+def _spelled(argument: Any) -> str:
+    if isinstance(argument, bool | np.bool_):
+        return "true" if argument else "false"
+    if isinstance(argument, str):
+        return _C_NAMES.get(argument, argument)
+    if isinstance(argument, int | np.integer):
+        return str(argument)
+    if argument is float or argument is int:
+        return str(argument.__name__)
+    if isinstance(argument, np.dtype | type) and np.dtype(argument).name in _C_NAMES:
+        return _C_NAMES[np.dtype(argument).name]
+    raise ArgumentError(f"A template argument is a C type's name, a dtype or a whole number, not {argument!r}.")

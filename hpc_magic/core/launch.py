@@ -1,0 +1,142 @@
+"""A kernel with a shape and options, ready to be called."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from hpc_magic.backend import Geometry, Launcher
+from hpc_magic.core import arguments, fastpath, registry, shapes
+from hpc_magic.core.call import Call
+from hpc_magic.core.conversion import Local
+from hpc_magic.core.device import Device
+from hpc_magic.core.late import Displayed, late
+from hpc_magic.core.locking import lock
+from hpc_magic.core.queue import Event, Queue, Stream, as_events, recorders
+from hpc_magic.errors import ArgumentError, LaunchError
+from hpc_magic.signature import Signature
+
+if TYPE_CHECKING:
+    from hpc_magic.core.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `on`, `after`, `sample` and `timing` set."""
+
+    queue: Queue | None = None
+    after: tuple[Event, ...] = ()
+    sample: int | tuple[Any, ...] | None = None
+    bytes: float | None = None
+    flops: float | None = None
+    cold: bool = False
+
+
+class Launch(Displayed):
+    """`launch(*args, **by_name)` queues the kernel and returns an `Event`. Its methods return new launches."""
+
+    # `__call__` is a slot, so that a repeated launch runs its generated function with no frame in between.
+    __slots__ = ("__call__", "__weakref__", "_geometry", "_kernel", "_launcher", "_options", "_shape")
+    __call__: Callable[..., Event]
+
+    def __init__(self, kernel: Kernel, shape: shapes.Shape, options: Options = Options()) -> None:
+        self._kernel = kernel
+        self._shape = shape
+        self._options = options
+        self._geometry: tuple[Signature, Geometry] | None = None
+        self._launcher: tuple[Signature, Stream, int, Launcher] | None = None
+        self.__call__ = self._run_checked
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel that it runs."""
+        return self._kernel
+
+    @property
+    def device(self) -> Device:
+        """Where it would run now."""
+        queue = self._options.queue
+        return self._kernel.device if queue is None else queue.device
+
+    def on(self, target: Device | Queue | str) -> Launch:
+        """The same launch on another device or queue."""
+        queue = target if isinstance(target, Queue) else registry.device(target).default_queue
+        self._kernel._module._require_runs_on(queue.device)
+        return self._with(queue=queue)
+
+    def after(self, *events: Event | Iterable[Event]) -> Launch:
+        """The same launch, started only once `events` are done."""
+        added = tuple(event for each in events for event in as_events(each))
+        return self._with(after=self._options.after + added)
+
+    def sample(self, blocks: int | Iterable[Any]) -> Launch:
+        """Limit `check` and `trace` to this many blocks, or to the listed ones."""
+        chosen = tuple(blocks) if isinstance(blocks, Iterable) else shapes.whole(blocks, "number of blocks")
+        if not chosen:
+            raise LaunchError("A sample needs at least one block.")
+        return self._with(sample=chosen)
+
+    def timing(self, *, bytes: float | None = None, flops: float | None = None, cold: bool | None = None) -> Launch:
+        """Tell `bench` the bytes moved and the flops done, and whether to empty the caches before each run."""
+        given = {"bytes": bytes, "flops": flops, "cold": cold}
+        for name in ("bytes", "flops"):
+            if not 0 <= (given[name] or 0) < float("inf"):
+                raise ArgumentError(f"{name}= is a count, so it cannot be {given[name]}.")
+        return self._with(**{name: value for name, value in given.items() if value is not None})
+
+    def check(self, /, *args: Any, **by_name: Any) -> Any:
+        """Run on the simulator, on copies, and report races, overruns and other mistakes."""
+        return late("analysis.check", "check")(self, args, by_name)
+
+    def trace(self, /, *args: Any, **by_name: Any) -> Any:
+        """Run on the simulator, on copies, and count each line's memory traffic, branches and flops."""
+        return late("analysis.trace", "trace")(self, args, by_name)
+
+    def bench(self, /, *args: Any, **by_name: Any) -> Any:
+        """Time the kernel on its device's own clock, on copies."""
+        return late("analysis.bench", "bench")(self, args, by_name)
+
+    def __repr__(self) -> str:
+        return f"<Launch of {self._kernel.name}: {self._shape}; call it with its arguments to run it>"
+
+    def _with(self, **changes: Any) -> Launch:
+        return Launch(self._kernel, self._shape, dataclasses.replace(self._options, **changes))
+
+    def _prepare(
+        self, args: Sequence[Any], named: Mapping[str, Any], device: Device, variant: tuple[str, ...] = ()
+    ) -> Call:
+        """Compile for `device`, with the extra compiler options `variant`, and check shape and arguments."""
+        with lock:
+            program, signature = self._kernel._compiled_for(device, args, named, variant)
+            given = arguments.in_order(signature, args, named)
+            if self._geometry is None or self._geometry[0] is not signature:
+                self._geometry = signature, shapes.resolve(self._shape, signature, device._spec)
+            local_bytes = sum(value.nbytes for value in given if isinstance(value, Local))
+            shapes.check_shared_memory(signature, device._spec, self._shape.shared_bytes + local_bytes)
+            checked = arguments.check(signature, given, device)
+            return Call(self._kernel._module, device, program, signature, self._geometry[1], checked)
+
+    def _run_checked(self, /, *args: Any, **named: Any) -> Event:
+        options = self._options
+        if options.sample is not None:
+            raise LaunchError("sample() limits check and trace only. To run the kernel, leave it out.")
+        with lock:
+            queue = options.queue or self._kernel.device._default_queue
+            call = self._prepare(args, named, queue.device)
+            stream = next(queue._turns)
+            if call.is_empty:
+                return call.submit(stream, after=options.after)
+            launcher = self._launcher_for(call, stream)
+            event = call.submit(stream, launcher, options.after)
+            if stream.default and not (named or options.after or recorders):
+                fastpath.arm(self, call, list(args), stream, launcher)
+            return event
+
+    def _launcher_for(self, call: Call, stream: Stream) -> Launcher:
+        known, thread = self._launcher, threading.get_ident()
+        if known is None or known[0] is not call.signature or known[1] is not stream or known[2] != thread:
+            known = self._launcher = call.signature, stream, thread, call.make_launcher(stream)
+        return known[3]

@@ -1,0 +1,398 @@
+"""One array's copies: which are current, and which queued commands still use them.
+
+Every method expects the lock to be held.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from hpc_magic.backend import Bytes, Driver, Memory
+from hpc_magic.core.device import Device
+from hpc_magic.core.queue import Event, Stream
+from hpc_magic.core.registry import host
+from hpc_magic.errors import TransferError, warn
+
+if TYPE_CHECKING:
+    from hpc_magic.core.buffer import Buffer
+    from hpc_magic.core.interop import Lender
+
+_TRANSFERS_KEPT = 16
+_ACCESSES_BEFORE_PRUNING = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    """One move of data between two devices, and what needed it."""
+
+    source: str
+    target: str
+    nbytes: int
+    cause: str
+    seconds: float
+
+
+class Access(NamedTuple):
+    """A command that may still be using a range of a copy. With no event: any on the default stream."""
+
+    stream: Stream
+    event: Event | None
+    start: int
+    stop: int
+    writes: bool
+
+
+class Copy:
+    """The data's memory on one device."""
+
+    __slots__ = ("accesses", "current", "memory", "owner")
+
+    def __init__(self, memory: Memory, owner: object = None) -> None:
+        self.memory = memory
+        self.owner = owner
+        """Whatever keeps borrowed memory alive; None for our own."""
+        self.current = False
+        self.accesses: list[Access] = []
+
+
+class Storage:
+    """The memory behind a buffer and all its views."""
+
+    unset = True
+    """Nothing has written it yet, so no copy needs moving."""
+    partial = False
+    """A command that failed may have written part of it."""
+    freed = False
+    home: Device | None = None
+    """The device of wrapped, exported or unified memory, which others can change behind our back."""
+    unified = False
+    mapped = False
+    snapshot_taken = False
+    """The host copy has been handed out, so it must be replaced rather than changed."""
+    lost_on: tuple[str, str] | None = None
+    """The device on which a copy was lost, and the cause."""
+    on_release: Callable[[], None] | None = None
+    lender: Lender | None = None
+    buffers: weakref.WeakSet[Buffer] | None = None
+    """The buffer and its views, once there is a view."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.copies: dict[Device, Copy] = {}
+        self.moves: list[tuple[str, str, int, str, float]] = []
+        self.ticket_holders: dict[int, weakref.ref[Buffer]] = {}
+        self.ticket_stream: Stream | None = None
+
+    def locations(self) -> dict[str, str]:
+        """The state of the host's copy and of every other."""
+        if self.freed:
+            return {}
+        good = "partial" if self.partial else "current"
+        states = {"host": "stale"}
+        states.update((device.id, good if copy.current else "stale") for device, copy in self.copies.items())
+        if self.lost_on is not None:
+            states.setdefault(self.lost_on[0], "lost")
+        return states
+
+    def holder(self, prefer: Device | None = None) -> Device:
+        """A device with a current copy: `prefer`, else the host, else any."""
+        if self.freed or self.mapped:
+            self._refuse_use()
+        if self.home is not None:
+            return self.home
+        best = None
+        for device, copy in self.copies.items():
+            if copy.current:
+                if device is prefer:
+                    return device
+                if best is None or device is host:
+                    best = device
+        if best is None:
+            device_id, cause = self.lost_on or ("its device", "an interrupt")
+            raise TransferError(
+                f"This buffer's only current copy was on {device_id}, and was lost in {cause}. "
+                "Compute it again, or give it new contents with write() or fill()."
+            )
+        return best
+
+    def has_data(self) -> bool:
+        """Whether any copy is current."""
+        return any(copy.current for copy in self.copies.values())
+
+    def _refuse_use(self) -> None:
+        if self.freed:
+            raise TransferError("This buffer has been freed. Make a new one.")
+        raise TransferError("This buffer is mapped. Leave the `with buffer.map()` block first.")
+
+    def warn_if_partial(self, name: str = "This buffer") -> None:
+        """Say that the data is what a failed command left."""
+        if self.partial:
+            warn(f"{name} is partial: a launch that failed or was stopped may have written only some of it.")
+
+    def place(self, device: Device) -> Copy:
+        """The copy on `device`, allocated if there is none."""
+        copy = self.copies.get(device)
+        if copy is None:
+            if self.freed:
+                self._refuse_use()
+            copy = self.attach(device, device._allocate(self.nbytes or 1, self.unified and not self.copies))
+        return copy
+
+    def attach(self, device: Device, memory: Memory, owner: object = None) -> Copy:
+        """Take `memory` as the copy on `device`."""
+        copy = self.copies[device] = Copy(memory, owner)
+        if device is not host:
+            device._storages.add(self)
+            copy.accesses.append(Access(device._stream, None, 0, self.nbytes, True))
+        return copy
+
+    def bring(self, device: Device, cause: str, stream: Stream | None = None) -> Copy:
+        """Make the copy on `device` current."""
+        source = self.holder(device)
+        if source is device:
+            return self.copies[device]
+        self.revoke_tickets()
+        if device is host and self.snapshot_taken:
+            self.detach_snapshot()
+        copy = self.place(device)
+        if self.nbytes and not self.unset:
+            self._transfer(source, device, cause, stream or device._stream)
+        copy.current = self.home is None
+        return copy
+
+    def _transfer(self, source: Device, target: Device, cause: str, stream: Stream) -> None:
+        started = time.perf_counter()
+        theirs, ours = self.copies[source], self.copies[target]
+        if target is host:
+            self.download(source._stream, theirs, 0, ours.memory, True)
+        elif (data := self._settled_view(source)) is not None:
+            self.upload(stream, ours, 0, data, True)
+        elif not self._copy_directly(source, target, stream):
+            data = self.bring(host, cause).memory
+            source, started = host, time.perf_counter()
+            self.upload(stream, ours, 0, data, True)
+        self.log(source, target, self.nbytes, cause, started)
+
+    def _settled_view(self, device: Device) -> Bytes | None:
+        copy = self.copies[device]
+        with device._calls as driver:
+            view = driver.host_view(copy.memory)
+        if view is None:
+            return None
+        self.settle(device)
+        return view[: self.nbytes]
+
+    def _copy_directly(self, source: Device, target: Device, stream: Stream) -> bool:
+        if source._spec.backend != target._spec.backend:
+            return False
+        self.settle(source)
+        ours, theirs = self.copies[target], self.copies[source]
+        self.order(stream, ours, 0, self.nbytes, True)
+        start = stream.begin()
+        with source._calls as peer, target._calls as driver:
+            if not driver.copy_from_peer(stream.handle, ours.memory, peer, theirs.memory, self.nbytes):
+                return False
+        # The source's streams know nothing of this read, so it must end before they go on.
+        stream.end(start, "copy", f"{source.id} to {target.id}", self.nbytes).wait()
+        return True
+
+    def upload(self, stream: Stream, copy: Copy, offset: int, data: Bytes, blocking: bool) -> Event:
+        """Queue a write of host data into `copy`."""
+        self.order(stream, copy, offset, offset + data.size, True)
+        start = stream.begin()
+        with stream.device._calls as driver:
+            driver.write(stream.handle, copy.memory, offset, data, blocking)
+        event = stream.end(start, "upload", "upload", data.size)
+        self.note(event, copy, offset, offset + data.size, True)
+        if not blocking:
+            stream.borrow(event, data)
+        return event
+
+    def download(self, stream: Stream, copy: Copy, offset: int, out: Bytes, blocking: bool) -> Event:
+        """Queue a read of `copy` into host memory."""
+        self.order(stream, copy, offset, offset + out.size, False)
+        start = stream.begin()
+        with stream.device._calls as driver:
+            driver.read(stream.handle, copy.memory, offset, out, blocking)
+        event = stream.end(start, "download", "download", out.size)
+        if blocking:
+            stream.device._show_output()
+        else:
+            self.note(event, copy, offset, offset + out.size, False)
+            stream.borrow(event, out)
+        return event
+
+    def log(self, source: Device, target: Device, nbytes: int, cause: str, started: float) -> None:
+        """Remember a move for `Buffer.transfers`."""
+        if source is not target:
+            self.moves.append((source.id, target.id, nbytes, cause, time.perf_counter() - started))
+            if len(self.moves) > _TRANSFERS_KEPT:
+                del self.moves[0]
+
+    def for_writing(self, device: Device, cause: str, whole: bool, stream: Stream | None = None) -> Copy:
+        """The copy on `device`, ready to be changed. Unless all of it will be, it is first made current."""
+        if self.freed or self.mapped:
+            self._refuse_use()
+        if not whole:
+            self.bring(device, cause, stream)
+        if device is host and self.snapshot_taken:
+            self.detach_snapshot(keep=True)
+        return self.place(device)
+
+    def wrote(self, device: Device, whole: bool = False) -> None:
+        """Record that a queued command changes the copy on `device`."""
+        self.unset = False
+        self.lost_on = None
+        if whole:
+            self.partial = False
+        if self.ticket_stream is not None and self.ticket_stream.device is not device:
+            self.revoke_tickets()
+        if self.home is not None and self.home is not device:
+            self._transfer(device, self.home, "copy back", self.home._stream)
+            self.settle(self.home)
+            return
+        for other, copy in self.copies.items():
+            copy.current = other is device
+
+    def detach_snapshot(self, keep: bool = False) -> None:
+        """Give the host's copy new memory, and leave the old to those who hold it."""
+        copy = self.copies[host]
+        memory = host._allocate(self.nbytes or 1)
+        host._bytes_held -= self.nbytes or 1
+        if keep and copy.current:
+            memory[:] = copy.memory
+        copy.memory, self.snapshot_taken = memory, False
+
+    def order(self, stream: Stream, copy: Copy, start: int, stop: int, writes: bool) -> None:
+        """Make `stream` wait for other streams' commands that conflict with this access."""
+        if self.ticket_stream is not stream and self.ticket_stream is not None:
+            self.revoke_tickets()
+        if self.lender is not None and stream.device is self.home:
+            self.lender.before(stream)
+        for index, access in enumerate(copy.accesses):
+            if access.stream is stream or not (writes or access.writes):
+                continue
+            if access.start < stop and start < access.stop:
+                event = access.event
+                if event is None:
+                    # Pinned to a marker now, so that later users need not wait for unrelated work.
+                    event = access.stream.end(None, "marker", "earlier commands")
+                    copy.accesses[index] = access._replace(event=event)
+                stream.follow(event)
+
+    def note(self, event: Event, copy: Copy, start: int, stop: int, writes: bool) -> None:
+        """Record a queued command's access."""
+        stream, accesses = event._origin[0], copy.accesses
+        if stream.device is host:
+            return
+        if self.lender is not None and stream.device is self.home:
+            self.lender.after(event)
+        if stream.default:
+            for index, access in enumerate(accesses):
+                if access.stream is stream:
+                    if access.event is not None or writes > access.writes:
+                        accesses[index] = Access(stream, None, 0, self.nbytes, writes or access.writes)
+                    return
+            accesses.append(Access(stream, None, 0, self.nbytes, writes))
+            return
+        if len(accesses) >= _ACCESSES_BEFORE_PRUNING:
+            accesses[:] = [
+                access
+                for access in accesses
+                if not _is_covered(access, stream, start, stop, writes)
+                and not (access.event and access.event._is_reached())
+            ]
+        accesses.append(Access(stream, event, start, stop, writes))
+
+    def settle(self, device: Device) -> None:
+        """Wait until no command uses the copy on `device`."""
+        self.revoke_tickets()
+        copy = self.copies[device]
+        for access in list(copy.accesses):
+            if access.event is None:
+                access.stream.synchronize()
+            else:
+                access.event.wait()
+        copy.accesses.clear()
+
+    def revoke_tickets(self) -> None:
+        """Send the next launch with this data through the full checks."""
+        if self.ticket_stream is not None:
+            self.ticket_stream = None
+            for reference in self.ticket_holders.values():
+                if (buffer := reference()) is not None:
+                    buffer._read_ticket = buffer._write_ticket = buffer._pointer = None
+            self.ticket_holders.clear()
+
+    def after_fault(self, device: Device, partial: set[int], lost: set[int]) -> None:
+        """Apply a fault, given the ids of the memory that it damaged."""
+        self.revoke_tickets()
+        copy = self.copies.get(device)
+        if copy is not None and id(copy.memory) in lost:
+            device._bytes_held -= (self.nbytes or 1) if copy.owner is None else 0
+            self.lose(device, f"a fault on {device.id}")
+        elif copy is not None and id(copy.memory) in partial and copy.current:
+            if any(other.current for other in self.copies.values() if other is not copy):
+                copy.current = False  # Its upload was dropped; the original is whole.
+            else:
+                self.partial = True
+
+    def lose(self, device: Device, cause: str) -> None:
+        """Forget a copy whose memory is gone."""
+        self.revoke_tickets()
+        device._storages.discard(self)
+        copy = self.copies.pop(device, None)
+        if self.home is device:
+            self.home, self.unified = None, False
+        if copy is not None and copy.current and not self.has_data():
+            self.lost_on = (device.id, cause)
+
+    def evacuate(self, device: Device) -> bool:
+        """Save the copy on `device` to the host. Returns whether it was current."""
+        copy = self.copies.get(device)
+        if copy is None or not copy.current:
+            return False
+        self.bring(host, "isolate=")
+        return True
+
+    def drop(self, device: Device) -> None:
+        """Release the copy on `device` once no queued command needs it."""
+        copy = self.copies.pop(device)
+        if device is host:
+            host._bytes_held -= (self.nbytes or 1) if copy.owner is None else 0
+            return
+        pending = [a.event for a in copy.accesses if a.event is not None and not a.stream.default]
+        callback = self.on_release if device is self.home else None
+        if copy.owner is not None or callback is not None:
+            # Only our own memory is freed in the default stream's order.
+            pending.append(Event())
+            pending[-1]._origin = (device._stream, "marker", "earlier commands")
+
+        def release(driver: Driver) -> None:
+            if copy.owner is None:
+                driver.free(copy.memory)
+            if callback is not None:
+                callback()
+
+        device._discard(release, (self.nbytes or 1) if copy.owner is None else 0, pending)
+
+    def release(self) -> None:
+        """Release every copy."""
+        self.freed = True
+        self.revoke_tickets()
+        for device in list(self.copies):
+            self.drop(device)
+
+    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not _is_finalizing():
+            self.release()
+
+
+def _is_covered(access: Access, stream: Stream, start: int, stop: int, writes: bool) -> bool:
+    """Whether waiting for a newer access of the same stream makes waiting for `access` needless."""
+    return access.stream is stream and start <= access.start and access.stop <= stop and writes >= access.writes

@@ -1,0 +1,108 @@
+"""Every error and warning that hpc_magic raises on purpose."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Error(Exception):
+    """The base of all hpc_magic errors."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook: show the user's own lines and the message, not our stack."""
+        frames = [frame for frame in traceback.extract_tb(self.__traceback__) if _is_users(frame.filename)]
+        lines = [f"line {frame.lineno}: {frame.line}" for frame in frames if _worth_quoting(frame.line)]
+        return [*lines, f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+
+
+def _is_users(filename: str) -> bool:
+    return not filename.startswith((_PACKAGE, "<hpc_magic")) and "site-packages" not in filename
+
+
+def _worth_quoting(line: str | None) -> bool:
+    # A magic's cell is rewritten to a call that holds the whole source as one string.
+    return line is not None and line != "" and "get_ipython()" not in line
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One message of a compiler. `file` is None for the cell or source itself."""
+
+    line: int | None
+    column: int | None
+    severity: str
+    message: str
+    file: str | None = None
+
+
+class CompileError(Error):
+    """The source does not compile."""
+
+    def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = (), log: str = "") -> None:
+        super().__init__(message)
+        self.diagnostics = list(diagnostics)
+        self.log = log
+
+
+class ArgumentError(Error, TypeError):
+    """An argument does not fit what was asked for."""
+
+
+class LaunchError(Error, ValueError):
+    """A launch's shape is malformed or breaks a limit of the device."""
+
+
+class KernelFault(Error):
+    """A kernel crashed or asserted."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class TransferError(Error):
+    """Data cannot be reached: no route, access denied, freed or lost."""
+
+
+class OutOfMemory(Error, MemoryError):
+    """A device cannot hold what was asked for."""
+
+
+class DeviceUnavailable(Error):
+    """A device, driver or compiler is missing or broken."""
+
+
+class Unsupported(Error):
+    """This device cannot do that."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class KernelWarning(UserWarning):
+    """Something works, but probably not as it was meant to."""
+
+
+def warn(message: str) -> None:
+    """Warn at the innermost line outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, "<hpc_magic")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, KernelWarning, stacklevel=level)
+
+
+def format_bytes(count: float) -> str:
+    """A size as people read it, such as `1.5 MiB`."""
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}" if count >= 100 else f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.4g} TiB"

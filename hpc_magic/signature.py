@@ -1,0 +1,113 @@
+"""What a compiler says about kernels: their names, parameters and C types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+_STRUCT_CODES = {
+    "b1": "?", "i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I",
+    "i8": "q", "u8": "Q", "f2": "e", "f4": "f", "f8": "d",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class CType:
+    """A type with its typedefs resolved.
+
+    `dtype` is the NumPy type of a scalar, of one lane of a vector, or of a whole struct with
+    C's offsets. It is None where only the size is known. bfloat16 has kind `bfloat16`, and
+    `size` is 0 for `void`.
+    """
+
+    name: str
+    kind: Literal["scalar", "bfloat16", "vector", "struct", "void"]
+    size: int
+    align: int
+    dtype: np.dtype[Any] | None = None
+    lanes: int = 1
+
+    @classmethod
+    def scalar(cls, name: str, dtype: Any) -> CType:
+        """The C type `name`, which NumPy calls `dtype`."""
+        resolved = np.dtype(dtype)
+        return cls(name, "scalar", resolved.itemsize, resolved.itemsize, resolved)
+
+    @property
+    def struct_code(self) -> str:
+        """The `struct` format of a value: a number's code, or `Ns` for one that travels as bytes."""
+        if self.kind == "scalar" and self.dtype is not None:
+            return _STRUCT_CODES.get(self.dtype.str[1:], f"{self.size}s")
+        return f"{self.size}s"
+
+
+VOID = CType("void", "void", 0, 1)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel. `element` is the value's type, or what a pointer points at.
+
+    `passing` is `local` for OpenCL's `__local` pointers. A WGSL binding is a `pointer` (storage)
+    or a `value` (uniform).
+    """
+
+    name: str
+    type: str
+    element: CType
+    passing: Literal["value", "pointer", "local"]
+    const: bool = False
+
+    @property
+    def writes(self) -> bool:
+        """Whether a kernel may change the caller's data through this parameter."""
+        return self.passing == "pointer" and not self.const
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A compiled kernel: `name` as the source spells it (`ns::sum<float>`), `entry` as the binary does."""
+
+    name: str
+    entry: str
+    parameters: tuple[Parameter, ...]
+    max_threads: int | None = None
+    required_block: tuple[int, int, int] | None = None
+    static_shared: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+
+@dataclass(frozen=True)
+class TemplateParameter:
+    """One template parameter. `inferred_from` lists the pointer parameters that point at this type."""
+
+    name: str
+    has_default: bool = False
+    inferred_from: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Template:
+    """A kernel template, which has no code until it is instantiated. Its `parameters` are as written."""
+
+    name: str
+    template_parameters: tuple[TemplateParameter, ...]
+    parameters: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A `__device__` or `__constant__` variable of a module."""
+
+    name: str
+    entry: str
+    element: CType
+    shape: tuple[int, ...]
+    const: bool
