@@ -240,6 +240,13 @@ class Driver(ABC):
         """The memory itself, where this process can address it."""
         return None
 
+    def wrap_host(self, array: Bytes) -> Memory | None:
+        """Memory that is this page-aligned host array itself, where kernels can use that."""
+        return None
+
+    def precompile(self, sources: Sequence[Source]) -> None:  # noqa: B027 - a hint
+        """Make later compiles of these sources quick. Those that do not compile fail then, not now."""
+
     def copy_from_peer(self, stream: StreamHandle, target: Memory, peer: Driver, source: Memory, nbytes: int) -> bool:
         """Queue a direct copy of another driver's idle memory, or return False if there is no route."""
         return False

@@ -1,0 +1,128 @@
+"""Builds OpenCL programs, and reads their kernels' signatures."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import struct
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hpc_magic.backend import Program
+from hpc_magic.backends.common import Output
+from hpc_magic.backends.opencl.library import cl
+from hpc_magic.compilers import diagnostics
+from hpc_magic.signature import VOID, CType, Parameter, Signature
+from hpc_magic.source import Source, without_comments
+
+_SCALARS = {
+    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
+    "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
+}  # fmt: skip
+_BUILT_IN = re.compile(rf"({'|'.join(_SCALARS)})(2|3|4|8|16)?")
+_NOT_SET = object()
+
+
+class Entry:
+    """A driver's kernel object, with the arguments that it was last given."""
+
+    def __init__(self, kernel: Any, signature: Signature, prints: bool) -> None:
+        self.kernel = kernel
+        self.prints = prints
+        self.lock = threading.Lock()
+        self.encoders = [_encoder(parameter) for parameter in signature.parameters]
+        self.arguments = [_NOT_SET] * len(self.encoders)
+
+    def forget_arguments(self) -> None:
+        """Let go of buffers, so that they can be released."""
+        self.arguments[:] = [_NOT_SET] * len(self.encoders)
+
+
+def _encoder(parameter: Parameter) -> Callable[[Any], Any]:
+    if parameter.passing == "value":
+        return struct.Struct(f"<{parameter.element.struct_code}").pack
+    return cl.LocalMemory if parameter.passing == "local" else lambda pointer: pointer  # type: ignore[no-any-return]
+
+
+def build(context: Any, source: Source) -> Program:
+    """Compile for the context's device. The program's handle maps each kernel's name to its `Entry`."""
+    device, program = context.devices[0], cl.Program(context, source.translation_unit())
+    with tempfile.TemporaryDirectory() as folder:
+        source.write_headers(folder)
+        options = ["-cl-kernel-arg-info", *source.options, *(["-I", _quoted(folder)] if source.headers else [])]
+        # Drivers count their errors on stderr, and pyopencl warns of any log at all.
+        with Output(2).capturing(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            try:
+                program.build(options, cache_dir=False)
+            except cl.Error as error:
+                log = str(error)
+                raise source.compile_error(diagnostics.parse(log, source), log) from None
+    log = program.get_build_info(device, cl.program_build_info.LOG).strip()
+    kernels = program.all_kernels() if program.num_kernels else []
+    declared = _declared(kernels, source)
+    signatures = tuple(_signature(kernel, device, declared[kernel.function_name]) for kernel in kernels)
+    texts = [source.code, *(header.code for header in source.headers), *(value for _, value in source.defines)]
+    prints = any("printf" in without_comments(text) for text in texts if "printf" in text)
+    entries = {each.entry: Entry(kernel, each, prints) for kernel, each in zip(kernels, signatures, strict=True)}
+    found = tuple(diagnostic for diagnostic in diagnostics.parse(log, source) if diagnostic.line is not None)
+    return Program(entries, signatures, log=log, warnings=found)
+
+
+def _quoted(path: str) -> str:
+    return f'"{path}"' if " " in path else path
+
+
+def _declared(kernels: list[Any], source: Source) -> dict[str, tuple[Parameter, ...]]:
+    """Each kernel's parameters. Drivers leave typedefs and structs unresolved, so clang resolves those."""
+    declared = {}
+    for kernel in kernels:
+        parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
+        if None in parameters:
+            resolved = importlib.import_module("hpc_magic.compilers.clang").signatures(source)
+            return {signature.name: signature.parameters for signature in resolved}
+        declared[kernel.function_name] = tuple(filter(None, parameters))
+    return declared
+
+
+def _parameter(kernel: Any, index: int) -> Parameter | None:
+    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+    name, spelled = kernel.get_arg_info(index, info.NAME), kernel.get_arg_info(index, info.TYPE_NAME).strip("\0 ")
+    element = _built_in_type(spelled.removesuffix("*").strip().replace("unsigned ", "u"))
+    if element is None:
+        return None
+    if not spelled.endswith("*"):
+        return Parameter(name, element.name, element, "value")
+    space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
+    const = bool(kernel.get_arg_info(index, info.TYPE_QUALIFIER) & cl.kernel_arg_type_qualifier.CONST)
+    if space == spaces.CONSTANT:
+        return Parameter(name, f"__constant {element.name}*", element, "pointer", True)
+    pointee = f"{'const ' if const else ''}{element.name}*"
+    if space == spaces.LOCAL:
+        return Parameter(name, f"__local {pointee}", element, "local", const)
+    return Parameter(name, f"__global {pointee}", element, "pointer", const)
+
+
+def _built_in_type(name: str) -> CType | None:
+    match = _BUILT_IN.fullmatch(name)
+    if match is None:
+        return VOID if name == "void" else None
+    lane = np.dtype(_SCALARS[match[1]])
+    if match[2] is None:
+        return CType.scalar(name, lane)
+    size = lane.itemsize * (4 if match[2] == "3" else int(match[2]))
+    return CType(name, "vector", size, size, lane, int(match[2]))
+
+
+def _signature(kernel: Any, device: Any, parameters: tuple[Parameter, ...]) -> Signature:
+    info = cl.kernel_work_group_info
+    x, y, z = kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device)
+    # NVIDIA answers 256 for every kernel, and runs larger groups all the same.
+    max_threads = None if "NVIDIA" in device.platform.name else kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
+    shared = kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+    name = kernel.function_name
+    return Signature(name, name, parameters, max_threads, (x, y, z) if x else None, shared)

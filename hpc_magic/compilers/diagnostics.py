@@ -1,0 +1,67 @@
+"""Compilers' logs as diagnostics that cite the editor's lines."""
+
+from __future__ import annotations
+
+import re
+
+from hpc_magic.errors import Diagnostic
+from hpc_magic.source import MAIN_FILE, Source
+
+_SEVERITY = r"(?:fatal |catastrophic )?(?P<severity>error|warning)"
+_FORMS = [
+    re.compile(form)
+    for form in (
+        # NVRTC and nvcc: the column comes from the caret below.
+        rf"(?P<file>.+?)\((?P<line>\d+)\): {_SEVERITY}(?: #[\w-]+)?: (?P<message>.*)",
+        # PoCL, which may add where a macro was spelled.
+        rf"{_SEVERITY}: (?P<file>.+?):(?P<line>\d+):(?P<column>\d+)(?: <[^>]*>)?: (?P<message>.*)",
+        # clang and gcc.
+        rf"(?P<file>.+?):(?P<line>\d+):(?:(?P<column>\d+):)? {_SEVERITY}: (?P<message>.*)",
+        # No place: a bad option, or ptxas.
+        rf"(?:[\w+ .-]*?[: ] ?)?(?:{_SEVERITY}|fatal)\s*: (?P<message>.*)",
+    )
+]
+_INSTANTIATED_AT = re.compile(rf"(?:at line (\d+) of {MAIN_FILE}|{MAIN_FILE}[:(](\d+)\b.*(?:note|required from))")
+
+
+def parse(log: str, source: Source) -> list[Diagnostic]:
+    """The errors and warnings of a log from NVRTC, nvcc, clang, gcc or an OpenCL driver, each once."""
+    lines = log.splitlines()
+    found = [(index, fields) for index, line in enumerate(lines) if (fields := _fields(line))]
+    ends = [index for index, _ in found[1:]] + [len(lines)]
+    diagnostics = (
+        _diagnostic(fields, lines[index + 1 : end], source) for (index, fields), end in zip(found, ends, strict=False)
+    )
+    return list(dict.fromkeys(diagnostics))
+
+
+def _fields(line: str) -> dict[str, str | None] | None:
+    if line[:1].isspace():  # Quoted source, which may hold anything.
+        return None
+    return next((match.groupdict() for form in _FORMS if (match := form.fullmatch(line))), None)
+
+
+def _diagnostic(fields: dict[str, str | None], below: list[str], source: Source) -> Diagnostic:
+    severity, message = fields["severity"] or "error", (fields["message"] or "").strip()
+    if not fields.get("line"):
+        return Diagnostic(None, None, severity, message)
+    line, cited = int(fields["line"] or 0), re.split(r"[/\\]", fields["file"] or "")[-1]
+    file = None if cited == MAIN_FILE else next((h.name for h in source.headers if h.key == cited), cited)
+    text = source.line(line, file)
+    if text is None and file is not None and (use := _INSTANTIATED_AT.search("\n".join(below))):
+        # Inside a library's template: the user's own line is the one to mend.
+        return Diagnostic(int(use[1] or use[2]), None, severity, f"{message} (in {file}, line {line})")
+    if fields.get("column"):
+        return Diagnostic(line, int(fields["column"] or 0), severity, message, file)
+    caret = next((index for index, row in enumerate(below) if row.strip() == "^"), None)
+    if caret is None or caret == 0 or text is None:
+        return Diagnostic(line, None, severity, message, file)
+    # NVRTC continues a message on the lines before the quoted one, and indents that one its own way.
+    message = "; ".join([message, *(row.strip() for row in below[: caret - 1][:3] if row.strip())])
+    quoted = below[caret - 1]
+    column = below[caret].index("^") - _indent(quoted) + _indent(text) + 1
+    return Diagnostic(line, max(column, 1), severity, message, file)
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
