@@ -1,0 +1,1 @@
+"""Magics, reprs, pictures and widgets: the only importer of IPython and ipywidgets."""

@@ -1,0 +1,45 @@
+"""Ends each cell by waiting for the default queues, so that output and faults land in the cell that caused them."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hpc_magic.errors import Error
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+
+
+def finish_cell(shell: InteractiveShell, result: ExecutionResult | None) -> None:
+    """Wait for the cell's launches, and fail the cell if one faults or the wait is interrupted."""
+    queues = sys.modules.get("hpc_magic.core.queue")  # Until it is imported, nothing can have been queued.
+    if queues is None or result is None or isinstance(result.error_in_exec, KeyboardInterrupt):
+        return
+    try:
+        with _interruptible():
+            queues.finish_queues(default_only=True)
+    except (Exception, KeyboardInterrupt) as error:
+        # IPython only prints what a hook raises, and leaves the cell's status `ok`.
+        shell.showtraceback(exception_only=isinstance(error, Error | KeyboardInterrupt))
+        if result.success:
+            result.error_in_exec = error
+        shell.last_execution_succeeded = False
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """In a cell with `await`, ipykernel leaves an interrupt to the event loop, which a wait would block."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler in (signal.default_int_handler, None) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,55 @@
+"""What `%load_ext hpc_magic` does. It imports no driver, and not even NumPy."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from hpc_magic import opencl_runtimes, progress
+from hpc_magic.errors import KernelWarning
+from hpc_magic.notebook import completion, magics
+from hpc_magic.notebook.cell_end import finish_cell
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_hooked: weakref.WeakSet[InteractiveShell] = weakref.WeakSet()
+_format_other_warning = warnings.formatwarning
+
+
+def load(shell: InteractiveShell) -> None:
+    """Add the magics to a shell. Loading again takes back the names that another extension has taken since."""
+    magics.register(shell)
+    if shell in _hooked:
+        return
+    _hooked.add(shell)
+    opencl_runtimes.expose()  # Now, so that plain pyopencl finds them too.
+    completion.register(shell)
+    shell.events.register("pre_run_cell", lambda info: _forget_warnings(shell.user_global_ns))
+    shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
+    warnings.formatwarning = _format_warning
+    if hasattr(shell, "kernel"):  # A terminal cannot redraw an output.
+        progress.make_bar = _make_bar
+
+
+def _make_bar(label: str) -> progress.Bar:
+    from hpc_magic.notebook.progress_bar import ProgressBar
+
+    return ProgressBar(label)
+
+
+def _forget_warnings(namespace: dict[str, Any]) -> None:
+    """Python shows a warning once for a line number, and all cells share those: let each cell show ours anew."""
+    shown = namespace.get("__warningregistry__", {})
+    for key in [key for key in shown if isinstance(key, tuple) and key[1] is KernelWarning]:
+        del shown[key]
+
+
+def _format_warning(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, line: str | None = None
+) -> str:
+    """Ours are shown without the path of a cell's temporary file."""
+    if category is KernelWarning:
+        return f"KernelWarning: {message}\n"
+    return _format_other_warning(message, category, filename, lineno, line)

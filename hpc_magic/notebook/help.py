@@ -1,0 +1,90 @@
+"""What `%%cuda?` and `saxpy?` show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hpc_magic.notebook.flags import KERNEL_FLAGS, describe
+
+if TYPE_CHECKING:
+    from hpc_magic.core.kernel import Kernel
+    from hpc_magic.signature import Parameter
+
+TITLES = {"cuda": "CUDA", "opencl": "OpenCL", "wgsl": "WGSL"}
+BRACKETS = {"cuda": "[grid, block]", "opencl": "[(global_size,), (local_size,)]", "wgsl": "[workgroups]"}
+_SUFFIXES = {"cuda": "cu", "opencl": "cl", "wgsl": "wgsl"}
+_EXAMPLES = {
+    "cuda": """\
+    __global__ void twice(float* x, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) x[i] *= 2;
+    }""",
+    "opencl": """\
+    __kernel void twice(__global float* x, int n) {
+        int i = get_global_id(0);
+        if (i < n) x[i] *= 2;
+    }""",
+    "wgsl": """\
+    @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+    @group(0) @binding(1) var<uniform> n: u32;
+    @compute @workgroup_size(64) fn twice(@builtin(global_invocation_id) id: vec3u) {
+        if (id.x < n) { x[id.x] *= 2; }
+    }""",
+}
+
+
+def magic_help(language: str) -> str:
+    """The docstring of a kernel magic."""
+    programs = "\nA cell with main() is built and run as a whole program.\n" if language == "cuda" else ""
+    return f"""\
+Compile {TITLES[language]} kernels, and bind each by its name as a Python callable.
+
+    %%{language}
+{_EXAMPLES[language]}
+
+Then, in Python:
+
+    x = np.ones(1000, "f4")
+    twice.over(1000)(x, 1000)
+
+As a line magic it takes a file: %{language} kernels.{_SUFFIXES[language]}
+{programs}
+Flags, in which {{expression}} is Python's value:
+{describe(KERNEL_FLAGS)}
+"""
+
+
+def kernel_help(kernel: Kernel) -> str:
+    """The docstring of a kernel: its parameters and the ways to run it."""
+    name, parameters = kernel.name.rpartition("::")[2], kernel.parameters
+    names = ", ".join(parameter.name for parameter in parameters)
+    width = max((len(str(parameter)) for parameter in parameters), default=0)
+    described = "\n".join(f"  {parameter!s:<{width}}  {parameter_help(parameter)}" for parameter in parameters)
+    return f"""\
+{TITLES[kernel.language]} kernel {kernel.name}({", ".join(map(str, parameters))})
+
+Parameters:
+{described or "  none"}
+
+Launch it (sizes are ints or (x, y, z) tuples):
+  {name}.over(threads)({names})
+  {name}{BRACKETS[kernel.language]}({names})
+
+Before the arguments, .on(device) moves a launch, .check finds races and overruns,
+.trace counts memory traffic, and .bench times it: {name}.over(threads).bench({names})
+"""
+
+
+def parameter_help(parameter: Parameter) -> str:
+    """What Python passes for a parameter, and what the kernel does with it."""
+    element = parameter.element
+    plain = element.dtype is not None and element.kind in ("scalar", "vector")
+    kind = str(element.dtype) if plain else element.name
+    if parameter.passing == "local":
+        return f"hpc.local({kind!r}, count)"
+    if parameter.passing == "pointer":
+        array = "any array" if element.kind == "void" else f"{kind} array"
+        return f"{array}, {'read and written' if parameter.writes else 'read only'}"
+    if element.kind == "vector":
+        return f"tuple of {element.lanes} {kind}"
+    return "tuple or structured value" if element.kind == "struct" else kind
