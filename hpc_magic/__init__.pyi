@@ -1,7 +1,11 @@
 from .analysis.bench import Timing as Timing
 from .analysis.check import Finding as Finding
 from .analysis.check import Report as Report
+from .analysis.measure import Measurement as Measurement
 from .analysis.trace import Trace as Trace
+from .analysis.tune import Trial as Trial
+from .analysis.tune import TuneError as TuneError
+from .analysis.tune import Tuning as Tuning
 from .analysis.tune import tune as tune
 from .cluster import connect as connect
 from .core.buffer import Buffer as Buffer
@@ -45,6 +49,7 @@ from .notebook.plots import compare as compare
 from .notebook.plots import roofline as roofline
 from .programs.defaults import Profiler as Profiler
 from .programs.defaults import set_defaults as set_defaults
+from .programs.failures import ProgramError as ProgramError
 
 __version__: str
 

@@ -66,7 +66,7 @@ class Parameter:
         return self.passing == "pointer" and not self.const
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return self.type.replace("(*)", f"(*{self.name})") if "(*)" in self.type else f"{self.type} {self.name}"
 
 
 @dataclass(frozen=True)

@@ -257,7 +257,7 @@ class OpenclDriver(Driver):
     def migrate(self, stream: Any, memory: SvmMemory, to_host: bool) -> None:
         flags = cl.mem_migration_flags.HOST if to_host else 0
         try:
-            cl.enqueue_svm_migratemem(stream, [memory.argument(0, memory.size)], flags)
+            cl.enqueue_svm_migrate_mem(stream, [memory.argument(0, memory.size)], flags)
         except cl.Error as error:
             # Only a hint: a runtime that lacks it moves the pages on first use.
             if error.code != cl.status_code.INVALID_OPERATION:

@@ -1,0 +1,34 @@
+"""NVIDIA GPUs, through NVRTC and the driver API. This file imports neither, so that it loads anywhere."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import sys
+
+from hpc_magic.backend import DeviceSpec, Driver, Probe, Problem
+
+DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+
+
+def probe() -> Probe:
+    """The GPUs that the driver and NVRTC can both serve."""
+    try:
+        ctypes.CDLL(DRIVER_LIBRARY)
+    except OSError:
+        reason = f"No NVIDIA driver was found ({DRIVER_LIBRARY} does not load), so cuda:sim stands in."
+        return Probe(problems=[Problem("cuda", reason, "If this machine has an NVIDIA GPU, install its driver.")])
+    found: Probe = importlib.import_module("hpc_magic.backends.cuda.discovery").probe()
+    return found
+
+
+def open_driver(spec: DeviceSpec) -> Driver:
+    """Open a GPU's primary context, which torch and CuPy use too."""
+    driver: Driver = importlib.import_module("hpc_magic.backends.cuda.driver").CudaDriver(spec)
+    return driver
+
+
+def device_of(address: int) -> int:
+    """The number of the GPU that holds this address."""
+    index: int = importlib.import_module("hpc_magic.backends.cuda.discovery").device_of(address)
+    return index

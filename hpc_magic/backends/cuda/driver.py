@@ -1,0 +1,342 @@
+"""The CUDA driver. Its default stream is the legacy stream, which other libraries also use by default."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import re
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from hpc_magic.backend import Bytes, DeviceSpec, Driver, Fault, Geometry, Launcher, Program
+from hpc_magic.backends import common
+from hpc_magic.backends.cuda import inspection, launching
+from hpc_magic.backends.cuda.api import Context, CudaError, Status, cu, is_done, ok
+from hpc_magic.backends.cuda.launching import LoadedModule
+from hpc_magic.backends.cuda.memory import Allocation, Allocator, is_pinned
+from hpc_magic.backends.cuda.staging import Staging
+from hpc_magic.compilers import nvrtc
+from hpc_magic.errors import CompileError, DeviceUnavailable, KernelFault, LaunchError, OutOfMemory
+from hpc_magic.signature import Signature, Symbol
+from hpc_magic.source import MAIN_FILE, Source
+
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+
+_STAGED_BYTES = 4 << 20
+"""From this size on, our threads beat the driver's own staging of pageable memory."""
+_LEGACY_STREAM = 1
+_FILLS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
+_ASSERTION = re.compile(rf"^(?:.*{MAIN_FILE}:(\d+)|.*?): .*?(block: .*Assertion .*)$", re.MULTILINE)
+
+
+def _in_context(
+    method: Callable[Concatenate[CudaDriver, Arguments], Result],
+) -> Callable[Concatenate[CudaDriver, Arguments], Result]:
+    """Run with the context current, and turn the driver's errors into ours."""
+
+    @functools.wraps(method)
+    def call(self: CudaDriver, /, *args: Arguments.args, **named: Arguments.kwargs) -> Result:
+        must_leave = False
+        try:
+            must_leave = self._context.enter()
+            return method(self, *args, **named)
+        except CudaError as error:
+            raise self._failure(error) from None
+        finally:
+            if must_leave:
+                self._context.leave()
+
+    return call
+
+
+class _Owned:
+    """A stream or an event that is destroyed with this object."""
+
+    def __init__(self, context: Context, handle: Any, destroy: Callable[[Any], object] | None) -> None:
+        self.handle = handle
+        if destroy is not None:
+            weakref.finalize(self, context.release, destroy, handle).atexit = False
+
+
+class CudaDriver(Driver):
+    """One GPU."""
+
+    def __init__(self, spec: DeviceSpec) -> None:
+        self.spec = spec
+        try:
+            self._context = Context(spec.index)
+            self.default_stream = _Owned(self._context, cu.CUstream(_LEGACY_STREAM), None)
+            must_leave = self._context.enter()
+            self._allocator = Allocator(self._context, spec, self.default_stream.handle)
+            if must_leave:
+                self._context.leave()
+        except CudaError as error:
+            cure = f"Restart Python, or use hpc.device({spec.id!r}, isolate=True)."
+            raise DeviceUnavailable(f"{spec.id} does not open in this process: {error}. {cure}") from None
+        self._staging = Staging(self._context, self._allocator)
+        self._output, self._errors = common.Output(1), common.Output(2)
+        # For each stream, the kernels queued since it was last idle: the suspects of a fault.
+        self._launched: weakref.WeakKeyDictionary[_Owned, dict[str, None]] = weakref.WeakKeyDictionary()
+        self._retired_modules: list[object] = []
+
+    @_in_context
+    def allocate(self, nbytes: int) -> Allocation:
+        return self._allocator.allocate(nbytes)
+
+    @_in_context
+    def free(self, memory: Allocation) -> None:
+        try:
+            self._allocator.free(memory)
+        except CudaError:
+            # This may be a finalizer, where a fault would be lost. It is sticky, so the next wait raises it.
+            if self._is_alive():
+                raise
+
+    @_in_context
+    def write(self, stream: _Owned, memory: Allocation, offset: int, data: Bytes, blocking: bool) -> None:
+        pinned = is_pinned(data)
+        if not pinned and data.size >= _STAGED_BYTES:
+            self._wait_for(stream)
+            self._staging.upload(memory.address + offset, data)
+            return
+        # From pageable memory the driver has taken its own copy by the time that this returns.
+        ok(cu.cuMemcpyHtoDAsync(memory.address + offset, data, data.size, stream.handle))
+        if pinned and blocking:
+            self._wait_for(stream)
+
+    @_in_context
+    def read(self, stream: _Owned, memory: Allocation, offset: int, out: Bytes, blocking: bool) -> None:
+        is_large = out.size >= _STAGED_BYTES
+        if (is_large or not blocking) and is_pinned(out):
+            ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, out.size, stream.handle))
+            if blocking:
+                self._wait_for(stream)
+            return
+        self._wait_for(stream)  # The copies below cannot be interrupted, so they must not wait for kernels.
+        if is_large:
+            self._staging.download(memory.address + offset, out)
+        elif stream is self.default_stream:
+            ok(cu.cuMemcpyDtoH(out, memory.address + offset, out.size))
+        else:
+            ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, out.size, stream.handle))
+            ok(cu.cuStreamSynchronize(stream.handle))
+
+    @_in_context
+    def copy(
+        self, stream: _Owned, target: Allocation, target_offset: int, source: Allocation, offset: int, nbytes: int
+    ) -> None:
+        ok(cu.cuMemcpyDtoDAsync(target.address + target_offset, source.address + offset, nbytes, stream.handle))
+
+    @_in_context
+    def copy_from_peer(self, stream: _Owned, target: Allocation, peer: Driver, source: Any, nbytes: int) -> bool:
+        if not isinstance(peer, CudaDriver):
+            return False
+        contexts = self._context.handle, peer._context.handle
+        ok(cu.cuMemcpyPeerAsync(target.address, contexts[0], source.address, contexts[1], nbytes, stream.handle))
+        return True
+
+    @_in_context
+    def fill(self, stream: _Owned, memory: Allocation, offset: int, nbytes: int, pattern: bytes) -> None:
+        address, width = memory.address + offset, len(pattern)
+        if width in _FILLS and address % width == 0:
+            ok(_FILLS[width](address, int.from_bytes(pattern, "little"), nbytes // width, stream.handle))
+        else:
+            common.fill_by_doubling(self, stream, memory, offset, nbytes, pattern)
+
+    @_in_context
+    def compile(self, source: Source) -> Program:
+        compiled = nvrtc.compile_source(source, self.spec.info["arch"], cubin=True)
+        module = LoadedModule(source, compiled, self._retired_modules)
+        kernels = tuple(
+            dataclasses.replace(
+                kernel,
+                max_threads=module.attribute(kernel, "MAX_THREADS_PER_BLOCK"),
+                static_shared=module.attribute(kernel, "SHARED_SIZE_BYTES"),
+            )
+            for kernel in compiled.kernels
+        )
+        return dataclasses.replace(compiled.program(module), kernels=kernels)
+
+    def precompile(self, sources: Sequence[Source]) -> None:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for pending in [pool.submit(nvrtc.compile_source, each, self.spec.info["arch"], True) for each in sources]:
+                if not isinstance(pending.exception(), CompileError):
+                    pending.result()
+
+    def pointer(self, memory: Allocation | None, offset: int, nbytes: int) -> int:
+        return 0 if memory is None else memory.address + offset
+
+    @_in_context
+    def launcher(self, stream: _Owned, program: LoadedModule, kernel: Signature, geometry: Geometry) -> Launcher:
+        launched = self._launched.setdefault(stream, {})
+
+        def on_failure(status: int, retry: Callable[[], int]) -> None:
+            self._retry_launch(retry, kernel, geometry, stream)
+
+        launch = launching.make_launcher(program, kernel, geometry, stream.handle, launched, on_failure)
+
+        def launch_and_collect_output(*values: Any) -> None:
+            # The driver prints at whichever call comes next, so only a launch that waits can own its output.
+            try:
+                with self._output.capturing(), self._errors.capturing():
+                    launch(*values)
+                    self.synchronize(stream)
+            except Fault as fault:
+                if assertion := _ASSERTION.search(self._errors.take()):
+                    line = int(assertion[1]) if assertion[1] else None
+                    place = f"line {line}: " if line else ""
+                    fault.error = KernelFault(f"{place}{kernel.name}, {assertion[2]}\n{fault.error}", line)
+                raise
+
+        return launch_and_collect_output if program.prints(kernel) else launch
+
+    @_in_context
+    def _retry_launch(self, retry: Callable[[], int], kernel: Signature, geometry: Geometry, stream: _Owned) -> None:
+        """A launcher does not stop to make the context current; if that was the cause, it is current now."""
+        status = retry()
+        if not status:
+            return
+        if status == Status.CUDA_ERROR_OUT_OF_MEMORY or not self._is_alive():
+            raise CudaError(status)
+        self._launched[stream].pop(kernel.name, None)
+        is_cooperative = status == Status.CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
+        cure = "A grid that syncs must be resident at once: use fewer blocks." if is_cooperative else "Use less."
+        raise LaunchError(
+            f"{self.spec.id} refuses to run {kernel.name} with a grid of {geometry.grid}, blocks of {geometry.block} "
+            f"and {geometry.shared_bytes} bytes of dynamic shared memory: {CudaError(status)}. {cure}"
+        )
+
+    @_in_context
+    def create_stream(self) -> _Owned:
+        handle = ok(cu.cuStreamCreate(int(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)))
+        return _Owned(self._context, handle, cu.cuStreamDestroy)
+
+    @_in_context
+    def record(self, stream: _Owned, timed: bool) -> _Owned:
+        flags = 0 if timed else int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        event = _Owned(self._context, ok(cu.cuEventCreate(flags)), cu.cuEventDestroy)
+        ok(cu.cuEventRecord(event.handle, stream.handle))
+        return event
+
+    @_in_context
+    def enqueue_wait(self, stream: _Owned, marker: _Owned) -> None:
+        ok(cu.cuStreamWaitEvent(stream.handle, marker.handle, 0))
+
+    @_in_context
+    def join(self, stream: _Owned, foreign: int, ours_first: bool) -> None:
+        if foreign != int(stream.handle):
+            theirs = _Owned(self._context, cu.CUstream(foreign), None)
+            first, second = (stream, theirs) if ours_first else (theirs, stream)
+            self.enqueue_wait(second, self.record(first, False))
+
+    @_in_context
+    def reached(self, marker: _Owned) -> bool:
+        return is_done(cu.cuEventQuery(marker.handle))
+
+    @_in_context
+    def wait(self, marker: _Owned) -> None:
+        common.wait_until(lambda: is_done(cu.cuEventQuery(marker.handle)))
+
+    @_in_context
+    def synchronize(self, stream: _Owned) -> None:
+        self._wait_for(stream)
+        ok(cu.cuStreamSynchronize(stream.handle))  # Returns at once, and flushes what kernels printed.
+        while self._retired_modules and not any(self._launched.values()):
+            ok(cu.cuModuleUnload(self._retired_modules.pop()))
+
+    def _wait_for(self, stream: _Owned) -> None:
+        if cu.cuStreamQuery(stream.handle)[0]:
+            common.wait_until(lambda: is_done(cu.cuStreamQuery(stream.handle)))
+        if launched := self._launched.get(stream):
+            launched.clear()
+
+    @_in_context
+    def elapsed(self, start: _Owned, end: _Owned) -> float:
+        return float(ok(cu.cuEventElapsedTime(start.handle, end.handle))) * 1e-3
+
+    def take_output(self) -> str:
+        return self._output.take()
+
+    def close(self) -> None:
+        self._staging.close()
+
+    @_in_context
+    def symbol(self, program: LoadedModule, symbol: Symbol) -> Allocation:
+        result = cu.cuModuleGetGlobal(program.handle, symbol.entry.encode())
+        ok(result)
+        return Allocation(int(result[1]))
+
+    @_in_context
+    def resources(self, program: LoadedModule, kernel: Signature) -> dict[str, Any]:
+        return inspection.resources(program, kernel, self.spec)
+
+    def sass(self, program: LoadedModule, kernel: Signature) -> str:
+        return inspection.sass(program, kernel)
+
+    @_in_context
+    def memory_free(self) -> int:
+        return self._allocator.bytes_free()
+
+    def memory_info(self, memory: Allocation, offset: int, nbytes: int) -> dict[str, Any]:
+        is_managed = memory.array is not None
+        return {
+            "flags": "managed" if is_managed else "device",
+            "device_pointer": memory.address + offset,
+            "host_pointer": memory.address + offset if is_managed else None,
+            "context": int(self._context.handle),
+            "uses_svm_pointer": is_managed,
+        }
+
+    def native(self, what: str, handle: Any = None) -> Any:
+        if what == "memory":
+            return cu.CUdeviceptr(handle)
+        return self._context.device if what == "device" else handle.handle
+
+    @_in_context
+    def allocate_pinned(self, nbytes: int) -> Bytes:
+        return self._allocator.pinned(nbytes)
+
+    @_in_context
+    def allocate_unified(self, nbytes: int) -> Allocation:
+        if not self.spec.info.get("concurrent_managed_access"):
+            raise self._lacks("managed memory that the host may touch while kernels run")
+        return self._allocator.managed(nbytes)
+
+    def map(self, memory: Allocation) -> Bytes:
+        assert memory.array is not None
+        return memory.array
+
+    @_in_context
+    def migrate(self, stream: _Owned, memory: Allocation, to_host: bool) -> None:
+        kinds, location = cu.CUmemLocationType, cu.CUmemLocation()
+        location.type = kinds.CU_MEM_LOCATION_TYPE_HOST if to_host else kinds.CU_MEM_LOCATION_TYPE_DEVICE
+        location.id = self.spec.index
+        prefetch = getattr(cu, "cuMemPrefetchAsync_v2", cu.cuMemPrefetchAsync)  # CUDA 13 dropped the suffix.
+        ok(prefetch(memory.address, self.map(memory).size, location, 0, stream.handle))
+
+    def adopt(self, pointer: int) -> Allocation:
+        return Allocation(pointer)
+
+    def _is_alive(self) -> bool:
+        """A fault poisons the context, and every later call fails with it."""
+        return cu.cuStreamQuery(self.default_stream.handle)[0] in (Status.CUDA_SUCCESS, Status.CUDA_ERROR_NOT_READY)
+
+    def _failure(self, error: CudaError) -> Exception:
+        if error.status == Status.CUDA_ERROR_OUT_OF_MEMORY:
+            return OutOfMemory(f"{self.spec.id} has no memory left for this command. free() some buffers.")
+        if self._is_alive():
+            return DeviceUnavailable(f"The driver of {self.spec.id} refused a call: {error}.")
+        self._context.is_usable = False
+        suspects = list(dict.fromkeys(name for launched in self._launched.values() for name in launched))
+        culprit = f"a launch of {' or '.join(suspects)}" if suspects else "another library's kernel"
+        example = suspects[-1].rpartition("::")[2].partition("<")[0] if suspects else "kernel"
+        message = (
+            f"{self.spec.id} stopped in {culprit}: {error}.\n"
+            f"To get the line, run it on the simulator: {example}[...].check(...), or .on('cuda:sim').\n"
+            f"{self.spec.id} carries on in a worker process. Buffers with no current copy elsewhere are lost, and "
+            "other CUDA libraries in this process (torch, CuPy) need a restart."
+        )
+        return Fault(KernelFault(message), fatal=True)

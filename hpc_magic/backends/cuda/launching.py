@@ -1,0 +1,113 @@
+"""Loaded modules, and the shortest way from Python values to `cuLaunchKernelEx`."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from hpc_magic.backend import Geometry, Launcher
+from hpc_magic.backends.cuda import DRIVER_LIBRARY
+from hpc_magic.backends.cuda.api import cu, ok
+from hpc_magic.compilers import cuda_interface
+from hpc_magic.compilers.compiled import Compiled
+from hpc_magic.signature import Signature
+from hpc_magic.source import Source
+
+_DEFAULT_SHARED_LIMIT = 48 << 10
+_CALLS_OUT = re.compile(r"\b(?:vprintf|__assertfail)\b")
+
+# ctypes passes ready-made pointers on as they are; the bindings would convert each at every launch.
+_launch_kernel = ctypes.CDLL(DRIVER_LIBRARY).cuLaunchKernelEx
+
+
+class LoadedModule:
+    """A cubin on the device. When it is dropped its handle goes to `retired`, to be unloaded when idle."""
+
+    def __init__(self, source: Source, compiled: Compiled, retired: list[object]) -> None:
+        self.source, self.compiled, self._retired = source, compiled, retired
+        self.handle = None
+        self.handle = ok(cu.cuModuleLoadData(compiled.cubin))
+        self._functions: dict[str, Any] = {}
+        self._bodies = cuda_interface.kernel_bodies(compiled.ptx)
+        self._shared_allowed: dict[str, int] = {}
+
+    def __del__(self) -> None:
+        if self.handle is not None:
+            self._retired.append(self.handle)
+
+    def function(self, kernel: Signature) -> Any:
+        if kernel.entry not in self._functions:
+            self._functions[kernel.entry] = ok(cu.cuModuleGetFunction(self.handle, kernel.entry.encode()))
+        return self._functions[kernel.entry]
+
+    def attribute(self, kernel: Signature, name: str) -> int:
+        attribute = getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        return int(ok(cu.cuFuncGetAttribute(attribute, self.function(kernel))))
+
+    def prints(self, kernel: Signature) -> bool:
+        """Whether it can reach `printf` or `assert`."""
+        return bool(_CALLS_OUT.search(self._reachable_code(kernel)))
+
+    def syncs_grid(self, kernel: Signature) -> bool:
+        """Cooperative groups find a grid's workspace in these registers, which only such a launch sets."""
+        return "%envreg" in self._reachable_code(kernel)
+
+    def _reachable_code(self, kernel: Signature) -> str:
+        body = self._bodies[kernel.entry]
+        calls_own_function = any(not _CALLS_OUT.search(call) for call in re.findall(r"\bcall\b[^;]*", body))
+        return self.compiled.ptx if calls_own_function else body
+
+    def allow_shared(self, kernel: Signature, nbytes: int) -> None:
+        """Opt in to more dynamic shared memory than a kernel gets by default."""
+        if nbytes > self._shared_allowed.get(kernel.entry, _DEFAULT_SHARED_LIMIT - kernel.static_shared):
+            attribute = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            ok(cu.cuFuncSetAttribute(self.function(kernel), attribute, nbytes))
+            self._shared_allowed[kernel.entry] = nbytes
+
+
+def make_launcher(
+    module: LoadedModule,
+    kernel: Signature,
+    geometry: Geometry,
+    stream: object,
+    launched: dict[str, None],
+    on_failure: Callable[[int, Callable[[], int]], None],
+) -> Launcher:
+    """A launcher that packs its values into one fixed block. `on_failure` gets the status and a way to retry."""
+    codes = ["Q" if each.passing == "pointer" else each.element.struct_code for each in kernel.parameters]
+    sizes = [struct.calcsize(f"<{code}") for code in codes]
+    block = ctypes.create_string_buffer(sum(sizes) or 1)
+    addresses = [ctypes.addressof(block) + sum(sizes[:index]) for index in range(len(sizes))]
+    parameters = (ctypes.c_void_p * max(len(sizes), 1))(*addresses)
+    module.allow_shared(kernel, geometry.shared_bytes)
+    config = _config(geometry, stream, module.syncs_grid(kernel))
+    config_pointer = ctypes.c_void_p.from_param(config.getPtr())
+    function = ctypes.c_void_p.from_param(int(module.function(kernel)))
+    parameters_pointer = ctypes.byref(parameters)
+    pack, view, name = struct.Struct(f"<{''.join(codes)}").pack_into, memoryview(block), kernel.name
+    launch_kernel = _launch_kernel
+
+    def launch(*values: object) -> None:
+        pack(view, 0, *values)
+        launched[name] = None
+        if status := launch_kernel(config_pointer, function, parameters_pointer, None):
+            on_failure(status, lambda: launch_kernel(config_pointer, function, parameters_pointer, None))
+
+    launch.__dict__["keeps_alive"] = module, config, stream
+    return launch
+
+
+def _config(geometry: Geometry, stream: object, cooperative: bool) -> Any:
+    config = cu.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = geometry.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = geometry.block or (1, 1, 1)
+    config.sharedMemBytes, config.hStream = geometry.shared_bytes, stream
+    if cooperative:
+        attribute = cu.CUlaunchAttribute()
+        attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+        attribute.value.cooperative = 1
+        config.attrs, config.numAttrs = [attribute], 1
+    return config

@@ -1,0 +1,1 @@
+// What kernels use of this header is built in.
