@@ -1,0 +1,109 @@
+"""Turns a combination of values into a job, by calling the user's `launch`, `args` and `expect`."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hpc_magic.analysis.tune import inputs
+from hpc_magic.analysis.tune.inputs import Inputs, Key
+from hpc_magic.analysis.tune.search import Params
+from hpc_magic.analysis.tune.trial import Job
+from hpc_magic.core.kernel import Kernel
+from hpc_magic.core.launch import Launch
+from hpc_magic.errors import ArgumentError
+from hpc_magic.source import macro_pairs, without_comments
+
+
+class Planner:
+    """The user's description of a sweep."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        launch: Callable[[Kernel, Params], Launch],
+        args: Any,
+        expect: Any,
+        rtol: float | None,
+        atol: float | None,
+    ) -> None:
+        self.kernel = kernel
+        self._launch, self._args, self._expect = launch, args, expect
+        self.data_varies = callable(args) or callable(expect)
+        self.verifies = True
+        self.notes: list[str] = []
+        self._tolerances = rtol, atol
+        self._names = [parameter.name for parameter in kernel.parameters]
+        self._symbols = inputs.changed_symbols(kernel.module)
+        self._gathered: tuple[dict[Key, Any], Mapping[str, Any], Inputs] | None = None
+        source = kernel.module._source
+        code = without_comments("\n".join([source.code, *(header.code for header in source.headers)]))
+        code += " ".join(value for _, value in source.defines)
+        self._pastes_names = "##" in code
+        self._identifiers = set(re.findall(r"[A-Za-z_]\w*", code))
+        template_parameters = kernel._template.template_parameters if kernel._template else ()
+        self._no_macros = {*self._names, *(each.name for each in template_parameters)}
+
+    def macros(self, params: Params) -> Params:
+        """The values that are macros. The others need no compile, and must not replace a parameter's name."""
+        return {
+            name: value
+            for name, value in params.items()
+            if name not in self._no_macros
+            and (name in self._identifiers or (self._pastes_names and name.isidentifier()))
+        }
+
+    def launch(self, params: Params) -> Launch:
+        """The launch of a variant that is not compiled yet: that is left to the workers, side by side."""
+        module = copy.copy(self.kernel.module)
+        defines = macro_pairs({**dict(module._source.defines), **self.macros(params)})
+        module._source = dataclasses.replace(module._source, defines=defines)
+        module._programs, module._symbols, module._variants = {}, {}, {}
+        variant = Kernel(module, self.kernel._key, self.kernel._template, self.kernel._bound)
+        launch = self._launch(variant, dict(params))
+        if not isinstance(launch, Launch):
+            raise ArgumentError(f"launch= must return a launch that is not called yet, as k.over(n) is: {launch!r:.60}")
+        if launch.kernel.module is self.kernel.module and self.macros(params):
+            raise ArgumentError("launch= must use the kernel that it is given, as in lambda k, p: k.over(n).")
+        return launch
+
+    def usable_launch(self, params: Params) -> Launch:
+        """The launch of a variant, for the user to call."""
+        variant = self.kernel.define(**self.macros(params)) if self.macros(params) else self.kernel
+        if variant is not self.kernel:
+            inputs.set_symbols(variant.module, self._symbols)
+        return self._launch(variant, dict(params))
+
+    def job(self, launch: Launch, params: Params) -> tuple[Job, Inputs]:
+        """What a worker needs. The inputs are the same object for as long as the arrays are."""
+        given = inputs.by_key(self._args(dict(params)) if callable(self._args) else self._args)
+        expect = self._expect(dict(params)) if callable(self._expect) else self._expect
+        if not isinstance(expect, Mapping):
+            raise ArgumentError(
+                f"expect= holds answers by parameter name, as in {{'C': answer}}, not a {type(expect).__name__}."
+            )
+        arrays = {key: value for key, value in given.items() if inputs.is_array(value)}
+        if self._gathered is None or not (_same(self._gathered[0], arrays) and _same(self._gathered[1], expect)):
+            gathered = inputs.gather(arrays, expect, self._names, self._symbols, *self._tolerances)
+            self._gathered = arrays, dict(expect), gathered
+            self.verifies &= bool(expect)
+            if inputs.clear_finished_outputs(gathered):
+                self.notes = [
+                    f"The expected values were in {' and '.join(expect)} before any trial, which would pass a kernel "
+                    "that writes nothing, so the trials' copies were cleared first."
+                ]
+        kernel = launch.kernel
+        values = {key: value for key, value in given.items() if key not in arrays}
+        job = Job(kernel.module._source, kernel._key, kernel._bound, launch._shape, launch._options.cold, values)
+        return job, self._gathered[2]
+
+    def forget_data(self) -> None:
+        """Let go of the arrays, which a result must not keep alive."""
+        self._args = self._expect = self._gathered = None
+
+
+def _same(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> bool:
+    return first.keys() == second.keys() and all(first[key] is second[key] for key in first)

@@ -1,0 +1,144 @@
+"""One trial, inside a worker process: compile, run on fresh copies, verify, and time."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hpc_magic.analysis.bench import require_work
+from hpc_magic.analysis.stopwatch import Command, Effort, Overdue, Stopwatch
+from hpc_magic.analysis.tune.answers import Answer
+from hpc_magic.analysis.tune.inputs import Inputs, Key, set_symbols
+from hpc_magic.backend import DeviceSpec
+from hpc_magic.core import registry
+from hpc_magic.core.arguments import Arguments
+from hpc_magic.core.call import Call
+from hpc_magic.core.device import Device
+from hpc_magic.core.kernel import Kernel
+from hpc_magic.core.launch import Launch
+from hpc_magic.core.locking import lock
+from hpc_magic.core.module import Module
+from hpc_magic.core.shapes import Shape
+from hpc_magic.errors import Error, KernelWarning
+from hpc_magic.source import Source
+
+Status = Literal["ok", "wrong", "failed"]
+
+_QUICK = Effort(warm_up=0, seconds=0.01, min_runs=3, max_runs=15)
+_THOROUGH = Effort(warm_up=0.01, seconds=0.1, min_runs=7, max_runs=200)
+MOST_SLOW_RUNS = 2 + _THOROUGH.min_runs
+"""How often one trial can launch a kernel that takes long."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One variant of a kernel with its launch shape, and the arguments that are no arrays."""
+
+    source: Source
+    kernel: str
+    template_arguments: tuple[str, ...]
+    shape: Shape
+    cold: bool
+    values: dict[Key, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a trial ended. After one that `spoils` the worker, no other may run there."""
+
+    status: Status
+    samples: tuple[float, ...] = ()
+    message: str = ""
+    spoils: bool = False
+
+
+def failure(error: BaseException, spoils: bool = False) -> Outcome:
+    """The outcome of a trial that raised."""
+    return Outcome("failed", message=f"{type(error).__name__}: {error}", spoils=spoils)
+
+
+def overdue(timeout: float) -> Outcome:
+    """The outcome of a trial that had to be stopped."""
+    return Outcome("failed", message=f"It was stopped at the timeout of {timeout:.3g} s.", spoils=True)
+
+
+class Workbench:
+    """What a worker keeps from one trial to the next."""
+
+    def __init__(self, spec: DeviceSpec) -> None:
+        warnings.simplefilter("ignore", KernelWarning)  # Odd shapes are what a sweep is for.
+        self._device = Device(dataclasses.replace(spec, isolate=False, machine=None), registry.open_driver)
+        self._stopwatch = Stopwatch(self._device)
+        self._prepared: tuple[Call, Command, list[Command]] | None = None
+
+    def load(self, inputs: Inputs) -> None:
+        """Take the data of the following trials."""
+        self._inputs = dataclasses.replace(inputs, blocks=[block.copy() for block in inputs.blocks])
+        self._answers = {name: Answer(name, each, inputs.rtol, inputs.atol) for name, each in inputs.answers.items()}
+
+    def precompile(self, sources: Sequence[Source]) -> None:
+        """Compile side by side, so that `prepare` finds the code ready."""
+        with lock, self._device._calls as driver:
+            driver.precompile(sources)
+
+    def prepare(self, job: Job) -> Outcome | None:
+        """Compile and upload. Returns an outcome if that fails."""
+        try:
+            module = Module(job.source, self._device)
+            found = module[job.kernel]
+            launch = Launch(Kernel(module, found._key, found._template, job.template_arguments), job.shape)
+            set_symbols(module, self._inputs.symbols)
+            # From the host each time: an earlier trial's overrun may have damaged anything on the device.
+            given = {**job.values, **{key: self._inputs.array(key) for key in self._inputs.views}}
+            named = {key: value for key, value in given.items() if isinstance(key, str)}
+            call = launch._prepare([given[key] for key in range(len(given) - len(named))], named, self._device)
+            require_work(call)
+            call = dataclasses.replace(call, arguments=Arguments(call.arguments.values))  # Nothing is written back.
+            before = self._stopwatch.restorers(call) + ([self._cache_emptier] if job.cold else [])
+            self._prepared = call, self._stopwatch.command(call), before
+        except Error as error:
+            return failure(error, spoils=self._device._generation > 0)
+        return None
+
+    def run(self, timeout: float, thorough: bool) -> Outcome:
+        """Verify and time the prepared trial."""
+        assert self._prepared is not None
+        (call, command, before), self._prepared = self._prepared, None
+        self._stopwatch.timeout = timeout
+        try:
+            self._stopwatch.once(command)
+            if problem := self._mismatch(call):
+                return Outcome("wrong", message=problem)
+            samples = self._stopwatch.samples(command, _THOROUGH if thorough else _QUICK, before)
+            if thorough and (problem := self._mismatch(call)):
+                return Outcome("wrong", message=f"Only some runs are right, as with a race. {problem}")
+        except Overdue:
+            return overdue(timeout)
+        except Error as error:
+            return failure(error, spoils=True)
+        return Outcome("ok", tuple(samples))
+
+    @functools.cached_property
+    def _cache_emptier(self) -> Command:
+        return self._stopwatch.cache_emptier()
+
+    def _mismatch(self, call: Call) -> str | None:
+        given = dict(zip((each.name for each in call.signature.parameters), call.arguments.values, strict=True))
+        return next(filter(None, (answer.mismatch(given[name].read()) for name, answer in self._answers.items())), None)
+
+
+_workbenches: list[Workbench] = []
+
+
+def start(spec: DeviceSpec) -> None:
+    """Open the device in this worker."""
+    _workbenches[:] = [Workbench(spec)]
+
+
+def perform(method: str, *args: Any) -> Any:
+    """Call a method of this worker's workbench."""
+    return getattr(_workbenches[0], method)(*args)
