@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpc_magic.analysis.units import format_time
 from hpc_magic.core import registry
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.locking import lock
@@ -114,7 +115,7 @@ def _moves_table(transfers: Sequence[Transfer]) -> Html:
             html.muted(number),
             html.nowrap(html.code(move.source), " → ", html.code(move.target)),
             html.nowrap(format_bytes(move.nbytes)),
-            html.nowrap(html.format_seconds(move.seconds)),
+            html.nowrap(format_time(move.seconds)),
             html.code(move.cause),
         )
         for number, move in enumerate(transfers, 1)

@@ -10,6 +10,7 @@ from IPython.core.error import TryNext
 
 from hpc_magic.notebook.flags import KERNEL_FLAGS
 from hpc_magic.notebook.help import TITLES
+from hpc_magic.notebook.program_magics import PROGRAM_FLAGS
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -60,7 +61,8 @@ def _candidates(line: str) -> tuple[str, list[str]]:
     if flag := re.search(_DEVICE_FLAG, line):
         return flag[1], _device_ids(magic[1], probe=True)
     if word.startswith("-") or (not word and line.startswith("%%")):
-        return word, [name for each in KERNEL_FLAGS.values() for name in each.names]
+        flags = {**(PROGRAM_FLAGS if magic[1] == "cuda" else {}), **KERNEL_FLAGS}
+        return word, [name for each in flags.values() for name in each.names]
     return word, []
 
 

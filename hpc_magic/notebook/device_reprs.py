@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from hpc_magic.analysis.units import format_bandwidth, format_flops, format_time
 from hpc_magic.core import registry
 from hpc_magic.core.device import Device
 from hpc_magic.errors import DeviceUnavailable, Error, format_bytes
@@ -137,11 +138,11 @@ def comparison_table(devices: Sequence[Device]) -> Html:
         ("memory", [device.memory for device in devices], format_bytes),
         ("threads a block", [device._spec.limits.max_threads for device in devices], "{:,}".format),
         ("shared memory", [device._spec.limits.max_shared for device in devices], format_bytes),
-        ("bandwidth", [each and each.bandwidth for each in measured], _giga("B/s")),
-        ("peak flops", [each and each.flops for each in measured], _giga("FLOP/s")),
-        ("upload", [each and each.upload for each in measured], _giga("B/s")),
-        ("download", [each and each.download for each in measured], _giga("B/s")),
-        ("launch latency", [each and each.latency for each in measured], html.format_seconds),
+        ("bandwidth", [each and each.bandwidth for each in measured], format_bandwidth),
+        ("peak flops", [each and each.flops for each in measured], format_flops),
+        ("upload", [each and each.upload for each in measured], format_bandwidth),
+        ("download", [each and each.download for each in measured], format_bandwidth),
+        ("launch latency", [each and each.latency for each in measured], format_time),
     ]
     for name, values, spelled in figures:
         if largest := max(filter(None, values), default=0):
@@ -158,7 +159,3 @@ def comparison_table(devices: Sequence[Device]) -> Html:
 def _measurement(device: Device) -> Any:
     measure = sys.modules.get("hpc_magic.analysis.measure")  # Until it is imported, nothing has been measured.
     return None if measure is None else measure.known(device)
-
-
-def _giga(unit: str) -> Callable[[float], str]:
-    return lambda rate: f"{rate / 1e9:,.0f} G{unit}" if rate >= 1e11 else f"{rate / 1e9:.3g} G{unit}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpc_magic import opencl_runtimes, progress
 from hpc_magic.errors import KernelWarning
-from hpc_magic.notebook import completion, magics
+from hpc_magic.notebook import completion, magics, program_magics
 from hpc_magic.notebook.cell_end import finish_cell
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _format_other_warning = warnings.formatwarning
 def load(shell: InteractiveShell) -> None:
     """Add the magics to a shell. Loading again takes back the names that another extension has taken since."""
     magics.register(shell)
+    program_magics.register(shell)
     if shell in _hooked:
         return
     _hooked.add(shell)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hpc_magic.notebook.flags import KERNEL_FLAGS, describe
+from hpc_magic.notebook.program_magics import PROGRAM_FLAGS
 
 if TYPE_CHECKING:
     from hpc_magic.core.kernel import Kernel
@@ -35,7 +36,7 @@ _EXAMPLES = {
 
 def magic_help(language: str) -> str:
     """The docstring of a kernel magic."""
-    programs = "\nA cell with main() is built and run as a whole program.\n" if language == "cuda" else ""
+    programs = "\nA cell with main() is built and run as a whole program, and has these flags:\n"
     return f"""\
 Compile {TITLES[language]} kernels, and bind each by its name as a Python callable.
 
@@ -48,10 +49,10 @@ Then, in Python:
     twice.over(1000)(x, 1000)
 
 As a line magic it takes a file: %{language} kernels.{_SUFFIXES[language]}
-{programs}
+
 Flags, in which {{expression}} is Python's value:
 {describe(KERNEL_FLAGS)}
-"""
+{programs + describe(PROGRAM_FLAGS) if language == "cuda" else ""}"""
 
 
 def kernel_help(kernel: Kernel) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import shlex
 from collections import ChainMap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,61 +12,79 @@ from IPython.display import display
 
 from hpc_magic.core.module import Module
 from hpc_magic.errors import ArgumentError
-from hpc_magic.notebook import binding, flags
+from hpc_magic.notebook import binding, flags, program_magics
 from hpc_magic.source import make_source, read_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 
-def run(shell: InteractiveShell, language: str, line: str, cell: str | None, local_ns: dict[str, Any] | None) -> None:
-    """Compile, bind and show. Whatever goes wrong, the names of the cell stop launching its old code."""
-    namespace = shell.user_ns
-    text, name = cell or "", _name_despite_errors(line)
+def run_cell(shell: InteractiveShell, language: str, line: str, cell: str, local_ns: dict[str, Any]) -> object:
+    """Run a cell as a program, or bind its kernels."""
+    if language == "cuda" and program_magics.is_program(line, cell):
+        return program_magics.run(shell, line, cell, local_ns=local_ns)
     try:
-        given = flags.kernel_flags(flags.split(line, ChainMap(local_ns or {}, namespace)))
-        name = given.name
-        directories = list(given.include_dirs)
-        if cell is None:
-            path = _the_file(language, given)
-            text = read_text(path)
-            directories.insert(0, str(path.parent))
-        elif given.files:
+        given = flags.kernel_flags(flags.split(line, ChainMap(local_ns, shell.user_ns)))
+        if given.files:
             raise ArgumentError(
                 f"{given.files[0]!r} is no flag. Source goes below the %%{language} line, a file goes to "
                 f"%{language} with one percent sign, and the flags are:\n{flags.describe(flags.KERNEL_FLAGS)}"
             )
+    except ArgumentError:
+        binding.unbind(shell.user_ns, cell, language, _name_despite_errors(line))
+        raise
+    _compile_and_bind(shell.user_ns, language, cell, given, first_line=2)
+    return None
+
+
+def run_file(shell: InteractiveShell, language: str, line: str, local_ns: dict[str, Any]) -> object:
+    """Do with a file what `run_cell` does with a cell."""
+    words = flags.split(line, ChainMap(local_ns, shell.user_ns))
+    every_flag = {**(program_magics.PROGRAM_FLAGS if language == "cuda" else {}), **flags.KERNEL_FLAGS}
+    files = flags.parse(words, every_flag)[1]
+    if len(files) != 1:
+        raise ArgumentError(
+            f"%{language} takes one file, in quotes if its path has spaces, but was given {len(files)}. "
+            f"For source in the cell, write %%{language} on its first line."
+        )
+    path = Path(files[0]).expanduser()
+    text = read_text(path)
+    words.remove(files[0])
+    words = ["-I", str(path.parent), *words]
+    if language == "cuda" and program_magics.is_program("", text):
+        expanded = shlex.join(words).replace("{", "{{").replace("}", "}}")
+        return program_magics.run(shell, expanded, text, first_line=1)
+    _compile_and_bind(shell.user_ns, language, text, flags.kernel_flags(words), first_line=1)
+    return None
+
+
+def _compile_and_bind(
+    namespace: dict[str, Any], language: str, text: str, given: flags.KernelFlags, first_line: int
+) -> None:
+    """Whatever goes wrong, even an interrupt, the source's names stop launching its old code."""
+    try:
         source = make_source(
             text,
             language,
-            first_line=1 if cell is None else 2,
+            first_line=first_line,
             defines=given.defines,
             options=given.options,
-            include_dirs=directories,
-            cells=binding.includable_cells(namespace, text, name),
+            include_dirs=given.include_dirs,
+            cells=binding.includable_cells(namespace, text, given.name),
         )
         module = Module(source, given.device)
     except BaseException:
-        binding.unbind(namespace, text, language, name)
+        binding.unbind(namespace, text, language, given.name)
         raise
-    binding.bind(namespace, module, name)
+    binding.bind(namespace, module, given.name)
     for diagnostic in module.warnings:
         binding.warn(source.quote(diagnostic))
     if not given.quiet:
         display(module)
 
 
-def _the_file(language: str, given: flags.KernelFlags) -> Path:
-    if len(given.files) != 1:
-        raise ArgumentError(
-            f"%{language} takes one file, in quotes if its path has spaces, but was given {len(given.files)}. "
-            f"For source in the cell, write %%{language} on its first line."
-        )
-    return Path(given.files[0]).expanduser()
-
-
 def _name_despite_errors(line: str) -> str | None:
     """The value of --name, for when another part of the line cannot be read."""
-    words = line.replace("--name=", "--name ").split()
-    names = [value for flag, value in zip(words, words[1:], strict=False) if flag in ("-n", "--name")]
+    words = line.replace("=", " ").split()
+    names = [value for flag, value in itertools.pairwise(words) if flag in ("-n", "--name")]
     return names[-1] if names and names[-1].isidentifier() else None

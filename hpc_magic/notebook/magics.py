@@ -55,7 +55,9 @@ def _kernel_magic(shell: InteractiveShell, language: str) -> Callable[..., objec
     def magic(line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> object:
         from hpc_magic.notebook import kernel_cells
 
-        return kernel_cells.run(shell, language, line, cell, local_ns)
+        if cell is None:
+            return kernel_cells.run_file(shell, language, line, local_ns or {})
+        return kernel_cells.run_cell(shell, language, line, cell, local_ns or {})
 
     magic.__name__ = language
     magic.__doc__ = magic_help(language)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from hpc_magic.analysis.units import format_bandwidth, format_time
 from hpc_magic.core import registry
 from hpc_magic.errors import format_bytes
 from hpc_magic.notebook import html
@@ -70,7 +71,7 @@ def timeline_html(timeline: Timeline) -> Html:
         html.paragraph(html.join(_legend(spans), " ")),
         html.note(f"{', '.join(simulated)}: a simulator's times are not a GPU's.") if simulated else None,
         html.details("every command", html.scrolling(_span_table(spans), height=300)),
-        subtitle=f"{html.count(len(spans), 'command')} in {html.format_seconds(duration)} · {_overlap(spans)}",
+        subtitle=f"{html.count(len(spans), 'command')} in {format_time(duration)} · {_overlap(spans)}",
     )
 
 
@@ -102,7 +103,7 @@ def _track(spans: Sequence[Span], scale: float) -> Html:
         )
         named = f"{symbol} {span.name}"
         text = named if end - start >= 7 * len(named) else symbol if end - start >= 11 else None
-        boxes.append(html.tag("span", text, style=style, title=f"{span.name}: {html.format_seconds(span.duration)}"))
+        boxes.append(html.tag("span", text, style=style, title=f"{span.name}: {format_time(span.duration)}"))
         drawn_to = end
     return html.tag("div", *boxes, style=f"width:{_TRACK_PIXELS + 2}px;height:22px;white-space:nowrap")
 
@@ -110,7 +111,7 @@ def _track(spans: Sequence[Span], scale: float) -> Html:
 def _axis(duration: float) -> Html:
     style = f"display:inline-block;box-sizing:border-box;width:{_TRACK_PIXELS // _TICKS}px;text-align:right"
     style += f";border-right:{html.RULE};padding-right:3px;font-size:11px"
-    labels = [html.format_seconds(duration * tick / _TICKS) for tick in range(1, _TICKS + 1)]
+    labels = [format_time(duration * tick / _TICKS) for tick in range(1, _TICKS + 1)]
     return html.nowrap(*(html.tag("span", html.muted(label), style=style) for label in labels))
 
 
@@ -119,8 +120,7 @@ def _legend(spans: Sequence[Span]) -> list[Html]:
     for span in spans:
         totals[span.kind] += span.duration
     return [
-        html.badge(f"{kind} {html.format_seconds(total)}", *_KINDS.get(kind, ("plain", "?")))
-        for kind, total in totals.items()
+        html.badge(f"{kind} {format_time(total)}", *_KINDS.get(kind, ("plain", "?"))) for kind, total in totals.items()
     ]
 
 
@@ -137,10 +137,10 @@ def _span_table(spans: Sequence[Span]) -> Html:
         (
             html.code(span.name),
             f"{span.device} {span.queue}",
-            html.format_seconds(span.start),
-            html.format_seconds(span.duration),
+            format_time(span.start),
+            format_time(span.duration),
             format_bytes(span.nbytes) if span.nbytes else "",
-            f"{span.nbytes / span.duration / 1e9:,.1f} GB/s" if span.nbytes and span.duration > 0 else "",
+            format_bandwidth(span.nbytes / span.duration) if span.nbytes and span.duration > 0 else "",
         )
         for span in spans[:_SPANS_LISTED]
     ]

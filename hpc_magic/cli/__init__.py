@@ -1,0 +1,47 @@
+"""The `hpc-magic` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+
+from hpc_magic import __version__
+from hpc_magic.errors import Error
+
+_COMMANDS = {
+    "lab": ("cli.lab", "copy the lessons to a folder and open them in JupyterLab"),
+    "demo": ("cli.demo", "run the first lesson without a browser, and verify it"),
+    "doctor": ("cli.doctor", "report drivers, compilers and versions, with cures"),
+    "grade": ("course.grading", "mark a class's notebooks"),
+}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status. Each command's module reads its own arguments."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="hpc-magic",
+        description="CUDA, OpenCL and WGSL kernels in Jupyter cells, with or without a GPU.",
+        epilog="Each command has its own --help.",
+    )
+    parser.add_argument("--version", action="version", version=f"hpc-magic {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (_, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1]).command
+    if command is None:
+        parser.print_help()
+        return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)  # A pipe on Windows cannot print every name.
+    try:
+        return int(importlib.import_module(f"hpc_magic.{_COMMANDS[command][0]}").main(arguments[1:]) or 0)
+    except Error as error:
+        print(f"hpc-magic {command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
