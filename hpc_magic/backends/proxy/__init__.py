@@ -31,7 +31,7 @@ def private_worker(spec: DeviceSpec) -> PrivateWorker:
     """A disposable process on the device's machine, which runs functions."""
     from hpc_magic.backends.proxy.private import PrivateWorker
 
-    return PrivateWorker(spec, _transport(spec))
+    return PrivateWorker(_transport(spec), spec.id.rpartition("/")[2])
 
 
 def _transport(spec: DeviceSpec) -> Transport:

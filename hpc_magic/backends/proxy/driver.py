@@ -40,6 +40,11 @@ class ProxyDriver(Driver):
             transport.close()
             raise (error.error if isinstance(error, Fault) else error) from None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether every command is known to have finished."""
+        return self._session.is_idle
+
     def stop(self) -> None:
         """End what the device is running. Safe from any thread; whoever waits for it gets a `Fault`."""
         self._session.stop()
@@ -215,7 +220,8 @@ class ProxyDriver(Driver):
         session = self._session
         with session.lock:
             self._load(program)
-            if symbol.entry not in program.variables:
+            known = program.variables.get(symbol.entry)
+            if known is None or known.name not in session.memories:
                 memory = Memory(session.garbage)
                 session.ask("symbol", memory.name, program.name, symbol)
                 session.memories[memory.name] = program.variables[symbol.entry] = memory

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from hpc_magic.backend import DeviceSpec
 from hpc_magic.backends.proxy.protocol import Report, WorkerDied, WorkerTimeout
 from hpc_magic.backends.proxy.transport import Transport
 
@@ -17,8 +16,8 @@ _TICK = 0.05
 class PrivateWorker:
     """Used by one thread at a time. After a call has ended its process, the next starts another."""
 
-    def __init__(self, spec: DeviceSpec, transport: Transport) -> None:
-        self.device_id = spec.id.rpartition("/")[2]
+    def __init__(self, transport: Transport, device_id: str = "") -> None:
+        self.device_id = device_id
         """What the device is called inside the worker."""
         self._transport = transport
         self._number = 0

@@ -264,7 +264,6 @@ class Session:
             self.garbage.append(memory.name)
             self.memories.pop(memory.name, None)
         self.fault_epoch += 1
-        self.server_epoch += bool(fault.lost)  # Programs' variables may be among it.
         self._send(False, "resume", ())
         self._drop_unfinished()
         self._failure, self._polled, self._stop_requested = None, 0, False
