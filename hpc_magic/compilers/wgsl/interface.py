@@ -1,0 +1,91 @@
+"""Each compute entry point as a signature, whose parameters are the bindings that it uses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hpc_magic.compilers.wgsl.declarations import Declaration, parse, used_by
+from hpc_magic.compilers.wgsl.layout import Evaluate, Layout, Scope
+from hpc_magic.compilers.wgsl.tokens import spell
+from hpc_magic.errors import Unsupported
+from hpc_magic.signature import Parameter, Signature
+from hpc_magic.source import Source
+
+_WORKGROUP_GRANULE = 16
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where a parameter is bound, and the fewest bytes that its type needs."""
+
+    group: int
+    index: int
+    parameter: Parameter
+    min_bytes: int
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    """A kernel, with one binding for each of its parameters."""
+
+    signature: Signature
+    bindings: tuple[Binding, ...]
+    line: int
+
+
+def entry_points(source: Source, code: str, evaluate: Evaluate) -> list[EntryPoint]:
+    """The kernels of `code`, which is `source` with its macros applied and has been accepted by naga."""
+    module = _Module(source, code, evaluate)
+    return [module.entry_point(each) for each in module.declarations.values() if "compute" in each.attributes]
+
+
+class _Module:
+    def __init__(self, source: Source, code: str, evaluate: Evaluate) -> None:
+        self.declarations = parse(code)
+        self._scope = Scope(self.declarations, evaluate)
+        self._code = code
+        self._first_line = source.first_line
+
+    def entry_point(self, function: Declaration) -> EntryPoint:
+        variables = [each for each in used_by(function, self.declarations) if each.keyword == "var"]
+        shared = [self._layout(each).size for each in variables if each.qualifiers == ("workgroup",)]
+        bindings = [self._binding(each) for each in variables if each.qualifiers not in (("workgroup",), ("private",))]
+        bindings.sort(key=lambda binding: (binding.group, binding.index))
+        x, y, z = [*map(self._scope.integer, function.attributes["workgroup_size"]), 1, 1][:3]
+        signature = Signature(
+            name=function.name.text,
+            entry=function.name.text,
+            parameters=tuple(binding.parameter for binding in bindings),
+            required_block=(x, y, z),
+            static_shared=sum(size + -size % _WORKGROUP_GRANULE for size in shared),
+        )
+        return EntryPoint(signature, tuple(bindings), self._line(function))
+
+    def _binding(self, variable: Declaration) -> Binding:
+        if variable.qualifiers[:1] not in (("uniform",), ("storage",)):
+            raise self._no_buffer(variable)
+        name, written, layout = variable.name.text, spell(variable.type), self._layout(variable)
+        if variable.qualifiers[0] == "uniform":
+            parameter = Parameter(name, written, layout.as_value(), "value", const=True)
+        else:
+            const = variable.qualifiers[1:] in ((), ("read",))
+            parameter = Parameter(name, f"const {written}" if const else written, layout.as_pointee(), "pointer", const)
+        group, index = (self._scope.integer(variable.attributes[each][0]) for each in ("group", "binding"))
+        return Binding(group, index, parameter, layout.size)
+
+    def _layout(self, variable: Declaration) -> Layout:
+        try:
+            return self._scope.layout(variable.type)
+        except LookupError:
+            raise self._no_buffer(variable) from None
+
+    def _no_buffer(self, variable: Declaration) -> Unsupported:
+        line = self._line(variable)
+        return Unsupported(
+            f"line {line}: `{variable.name.text}: {spell(variable.type)}` cannot be given an argument. "
+            "A kernel's bindings are var<storage> for arrays and var<uniform> for values.",
+            line,
+        )
+
+    def _line(self, declaration: Declaration) -> int:
+        return self._first_line + self._code.count("\n", 0, declaration.name.start)
