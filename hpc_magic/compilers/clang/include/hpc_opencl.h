@@ -1,0 +1,111 @@
+// OpenCL C 1.2's types and constants. Its functions are in ../builtins, and come in as a source names them.
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+#define __OPENCL_VERSION__ 120
+#define __kernel_exec(size, type) \
+    __kernel __attribute__((work_group_size_hint(size, 1, 1))) __attribute__((vec_type_hint(type)))
+#define kernel_exec __kernel_exec
+
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+typedef unsigned long size_t;
+typedef unsigned long uintptr_t;
+typedef long ptrdiff_t;
+typedef long intptr_t;
+typedef uint cl_mem_fence_flags;
+
+#define __HPC_VECTOR(type, lanes) typedef type type##lanes __attribute__((ext_vector_type(lanes)));
+#define __HPC_VECTORS(type) \
+    __HPC_VECTOR(type, 2) __HPC_VECTOR(type, 3) __HPC_VECTOR(type, 4) __HPC_VECTOR(type, 8) __HPC_VECTOR(type, 16)
+__HPC_VECTORS(char) __HPC_VECTORS(uchar) __HPC_VECTORS(short) __HPC_VECTORS(ushort) __HPC_VECTORS(int)
+__HPC_VECTORS(uint) __HPC_VECTORS(long) __HPC_VECTORS(ulong) __HPC_VECTORS(float) __HPC_VECTORS(double)
+
+// These names do not exist, so any use of an image is an error, with a line, that becomes `Unsupported`.
+#define image1d_t __hpc_no_images
+#define image1d_array_t __hpc_no_images
+#define image1d_buffer_t __hpc_no_images
+#define image2d_t __hpc_no_images
+#define image2d_array_t __hpc_no_images
+#define image3d_t __hpc_no_images
+#define sampler_t __hpc_no_images
+
+#define NULL ((void*)0)
+#define CLK_LOCAL_MEM_FENCE 1
+#define CLK_GLOBAL_MEM_FENCE 2
+
+#define CHAR_BIT 8
+#define SCHAR_MAX 127
+#define SCHAR_MIN (-128)
+#define CHAR_MAX SCHAR_MAX
+#define CHAR_MIN SCHAR_MIN
+#define UCHAR_MAX 255
+#define SHRT_MAX 32767
+#define SHRT_MIN (-32768)
+#define USHRT_MAX 65535
+#define INT_MAX 2147483647
+#define INT_MIN (-2147483647 - 1)
+#define UINT_MAX 0xffffffffU
+#define LONG_MAX 0x7fffffffffffffffL
+#define LONG_MIN (-0x7fffffffffffffffL - 1)
+#define ULONG_MAX 0xffffffffffffffffUL
+
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MAX_10_EXP 38
+#define FLT_MAX_EXP 128
+#define FLT_MIN_10_EXP (-37)
+#define FLT_MIN_EXP (-125)
+#define FLT_RADIX 2
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1p-126f
+#define FLT_EPSILON 0x1p-23f
+#define DBL_DIG 15
+#define DBL_MANT_DIG 53
+#define DBL_MAX_10_EXP 308
+#define DBL_MAX_EXP 1024
+#define DBL_MIN_10_EXP (-307)
+#define DBL_MIN_EXP (-1021)
+#define DBL_RADIX 2
+// Written in bits, so that -cl-single-precision-constant leaves them alone.
+#define DBL_MAX __builtin_bit_cast(double, 0x7fefffffffffffffL)
+#define DBL_MIN __builtin_bit_cast(double, 0x0010000000000000L)
+#define DBL_EPSILON __builtin_bit_cast(double, 0x3cb0000000000000L)
+#define MAXFLOAT FLT_MAX
+#define HUGE_VALF __builtin_inff()
+#define HUGE_VAL __builtin_inf()
+#define INFINITY __builtin_inff()
+#define NAN __builtin_nanf("")
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MAX
+#define FP_FAST_FMA 1
+#define FP_FAST_FMAF 1
+
+#include "../../nvrtc/include/math.h"  // M_PI and its like.
+#define M_E_F ((float)M_E)
+#define M_LOG2E_F ((float)M_LOG2E)
+#define M_LOG10E_F ((float)M_LOG10E)
+#define M_LN2_F ((float)M_LN2)
+#define M_LN10_F ((float)M_LN10)
+#define M_PI_F ((float)M_PI)
+#define M_PI_2_F ((float)M_PI_2)
+#define M_PI_4_F ((float)M_PI_4)
+#define M_1_PI_F ((float)M_1_PI)
+#define M_2_PI_F ((float)M_2_PI)
+#define M_2_SQRTPI_F ((float)M_2_SQRTPI)
+#define M_SQRT2_F ((float)M_SQRT2)
+#define M_SQRT1_2_F ((float)M_SQRT1_2)
+
+// With no debug information of its own, a built-in's code belongs to the line that calls it.
+#define __HPC_BUILTIN static inline __attribute__((overloadable, always_inline, nodebug))
+#define __HPC_EXTERN
+#include "hpc_math.h"
+
+// The launch's global offset and its number of dimensions.
+uint __hpc_offset_x(void) __asm("llvm.nvvm.read.ptx.sreg.envreg0");
+uint __hpc_offset_y(void) __asm("llvm.nvvm.read.ptx.sreg.envreg1");
+uint __hpc_offset_z(void) __asm("llvm.nvvm.read.ptx.sreg.envreg2");
+uint __hpc_dimensions(void) __asm("llvm.nvvm.read.ptx.sreg.envreg3");
+
+int printf(__constant const char* format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,0 +1,49 @@
+"""OpenCL kernels' signatures: types from DWARF, as for CUDA, and address spaces from the IR."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+
+from hpc_magic.compilers import cuda_interface
+from hpc_magic.signature import Parameter, Signature
+from hpc_magic.source import Source
+
+_KERNEL = re.compile(r'^define .*?_kernel void @"?([^("]+)"?\(.*', re.MULTILINE)
+_SPACES = {1: "__global", 2: "__constant", 3: "__local"}
+
+
+def read(source: Source, ir: str, ptx: str, debug_ptx: str) -> tuple[Signature, ...]:
+    """The kernels of `source`, in its order."""
+    heads = {match[1]: match[0] for match in _KERNEL.finditer(ir)}
+    signatures = []
+    for kernel in cuda_interface.read(source, ptx, debug_ptx, heads)[0]:
+        spaces = _numbers(ir, heads[kernel.entry], "kernel_arg_addr_space")
+        block = _numbers(ir, heads[kernel.entry], "reqd_work_group_size")
+        parameters = tuple(map(_in_space, kernel.parameters, spaces))
+        required = (block[0], block[1], block[2]) if block else None
+        signatures.append(
+            dataclasses.replace(kernel, name=kernel.entry, parameters=parameters, required_block=required)
+        )
+    return tuple(signatures)
+
+
+def _numbers(ir: str, head: str, attachment: str) -> list[int]:
+    reference = re.search(rf"!{attachment} (!\d+)", head)
+    node = re.search(rf"^{reference[1]} = !{{(.*)}}", ir, re.MULTILINE) if reference else None
+    return [int(number) for number in re.findall(r"i32 (\d+)", node[1])] if node else []
+
+
+def _in_space(parameter: Parameter, space: int) -> Parameter:
+    element = dataclasses.replace(parameter.element, name=_opencl_spelling(parameter.element.name))
+    spelled = _opencl_spelling(parameter.type)
+    if space not in _SPACES:
+        return dataclasses.replace(parameter, type=spelled, element=element)
+    is_constant = _SPACES[space] == "__constant"
+    spelled = f"{_SPACES[space]} {spelled.removeprefix('const ') if is_constant else spelled}"
+    const = parameter.const or is_constant
+    return Parameter(parameter.name, spelled, element, "local" if _SPACES[space] == "__local" else "pointer", const)
+
+
+def _opencl_spelling(name: str) -> str:
+    return name.replace("unsigned ", "u").replace("signed ", "")

@@ -1,0 +1,78 @@
+"""Changes to the front end's LLVM IR that no compiler option makes."""
+
+from __future__ import annotations
+
+import re
+
+from hpc_magic.compilers.clang import printing
+from hpc_magic.source import without_comments
+
+_FUNCTION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)
+_SLOT = re.compile(r"^  (%[\w.]+) = alloca ", re.MULTILINE)
+_LOAD = re.compile(r"^  (%[\w.]+) = load (?:atomic )?(?:volatile )?([^,]+), ptr (?:addrspace\(\d\) )?([^,]+).*", re.M)
+_STORE = re.compile(r"^  store .*, ptr (?:addrspace\(\d\) )?([^,]+).*", re.MULTILINE)
+_LOCATION = re.compile(r", !dbg !\d+")
+_ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)")
+_FENCE = '  call void asm sideeffect "", "~{memory}"()'
+
+
+def for_opencl(ir: str) -> str:
+    """Make OpenCL's habits into ones that PTX has."""
+    # A __constant argument is any buffer, so it is global memory.
+    ir = re.sub(r"(?<=[ (])addrspace\(4\)(?=[ ,)])", "addrspace(1)", ir)
+    # C99 leaves an `inline` function without a body of its own, but there is nothing to link with.
+    ir = re.sub(r"^define (?:available_externally|dso_local) (?!ptx_kernel)", "define internal ", ir, flags=re.M)
+    # A kernel may call a kernel. PTX cannot, and LLVM would silently delete such a call.
+    ir = re.sub(r"^(  call) \w+_kernel (void @.*\))( #\d+)?", r"\1 ptx_kernel \2 alwaysinline", ir, flags=re.MULTILINE)
+    return printing.lower(ir)
+
+
+def with_lines_only(ir: str) -> str:
+    """Keep line numbers, and leave types and variables out of the PTX."""
+    return ir.replace("emissionKind: FullDebug", "emissionKind: DebugDirectivesOnly")
+
+
+def with_accesses_kept(ir: str) -> str:
+    """Pin each load and store, but for those of plain variables, which are to become registers.
+
+    The code generator would otherwise drop a load whose value is not used, and merge repeated accesses.
+    """
+
+    def pin(function: re.Match[str]) -> str:
+        slots = set(_SLOT.findall(function[0]))
+
+        def after_load(load: re.Match[str]) -> str:
+            if load[3] in slots:
+                return load[0]
+            return f"{load[0]}\n  call void (...) @llvm.fake.use({load[2]} {load[1]}){_place(load)}\n{_FENCE}{_place(load)}"
+
+        def after_store(store: re.Match[str]) -> str:
+            return store[0] if store[1] in slots else f"{store[0]}\n{_FENCE}{_place(store)}"
+
+        return _STORE.sub(after_store, _LOAD.sub(after_load, function[0]))
+
+    return f"{_FUNCTION.sub(pin, ir)}\ndeclare void @llvm.fake.use(...)\n"
+
+
+def _place(instruction: re.Match[str]) -> str:
+    location = _LOCATION.search(instruction[0])
+    return location[0] if location else ""
+
+
+def without_bodies(preprocessed: str) -> str:
+    """Preprocessed C with each function's body empty."""
+    code = re.sub(r"^#.*", lambda line: " " * len(line[0]), without_comments(preprocessed), flags=re.MULTILINE)
+    kept, depth, resume, statement = [], 0, 0, 0
+    is_function = False
+    for mark in re.finditer(r"[{};]", code):
+        if mark[0] == "{" and depth == 0:
+            head = _ATTRIBUTE.sub("", code[statement : mark.start()]).rstrip()
+            is_function = head.endswith(")") and "=" not in head
+            if is_function:
+                kept.append(preprocessed[resume : mark.end()])
+        depth += {"{": 1, "}": -1, ";": 0}[mark[0]]
+        if depth == 0:
+            statement = mark.end()
+            if is_function:
+                resume, is_function = mark.start(), False
+    return "".join([*kept, preprocessed[resume:]])

@@ -1,0 +1,155 @@
+"""One source's way through clang: to LLVM IR, and from there to PTX."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpc_magic.compilers import cache, diagnostics
+from hpc_magic.compilers.clang import executable, overloads, rewriting
+from hpc_magic.errors import CompileError, Diagnostic, Unsupported
+from hpc_magic.source import Source
+
+_HERE = Path(__file__).parent
+_INCLUDE = _HERE / "include"
+_STAND_INS = _HERE.parent / "nvrtc" / "include"
+_TRIPLE = "nvptx64-nvidia-cuda"
+# -cc1 skips the driver, which would look for a CUDA toolkit and follow what it found.
+_TARGET = ("-cc1", "-triple", _TRIPLE, "-target-cpu", "sm_80", "-target-feature", "+ptx80", "-o", "-")
+_FRONT_END = (
+    *("-emit-llvm", "-O2", "-disable-llvm-passes", "-debug-info-kind=standalone", "-dwarf-version=2"),
+    *("-fdebug-compilation-dir=.", "-fgnuc-version=4.2.1", "-nostdsysteminc", "-nobuiltininc"),
+    *("-ferror-limit", "50", "-fshow-overloads=best", "-Wno-unused-value", "-Wno-pass-failed"),
+    # A student's slip should do what it says, and not give the optimiser leave to delete the code around it.
+    *("-relaxed-aliasing", "-fno-delete-null-pointer-checks", "-fno-finite-loops", "-fno-strict-return"),
+    *("-no-enable-noundef-analysis", "-disable-lifetime-markers"),
+)
+_EXTENSIONS = (
+    "fp64 byte_addressable_store global_int32_base_atomics global_int32_extended_atomics local_int32_base_atomics "
+    "local_int32_extended_atomics int64_base_atomics int64_extended_atomics"
+)
+_LANGUAGE = {
+    "opencl": (
+        *("-x", "cl", "-cl-std=CL1.2", "-ffp-contract=on"),
+        f"-cl-ext=-all,+cl_clang_storage_class_specifiers,{','.join(f'+cl_khr_{e}' for e in _EXTENSIONS.split())}",
+    ),
+    "cuda": (
+        *("-x", "cuda", "-fcuda-is-device", "-std=c++17", "-ffp-contract=fast-honor-pragmas"),
+        *("-fno-threadsafe-statics", "-fno-rtti", "-fcuda-allow-variadic-functions"),
+        # What NVRTC lets pass.
+        *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-unknown-cuda-version", "-Wno-writable-strings"),
+        *("-isystem", str(_INCLUDE / "cuda"), "-isystem", str(_STAND_INS)),
+    ),
+}
+_NO_MERGING = ("-disable-nvptx-load-store-vectorizer", "-disable-lsr", "-enable-tail-merge=false")
+_NOISE = re.compile(r"^\t(?:\.loc\t\d+ 0 \d+|// (?:begin|end) inline asm|// fake_use:.*|)\n", re.MULTILINE)
+_NVIDIA_HEADER = re.compile(
+    r"'((?:cuda|cub|thrust|cooperative_groups|mma|cu(?:rand|blas|fft|Complex))[\w/.]*)' file not found"
+)
+
+
+class Build:
+    """A folder with a source's headers, for the length of a `with` block."""
+
+    def __init__(self, source: Source, flags: Sequence[str]) -> None:
+        self._source = source
+        self._flags = flags
+
+    def __enter__(self) -> Build:
+        self._temporary = tempfile.TemporaryDirectory(prefix="hpc_magic_")
+        self._folder = Path(self._temporary.name)
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._temporary.cleanup()
+
+    def to_ir(self, source: Source, epilogue: str = "") -> tuple[str, str]:
+        """Unoptimised IR with full debug information, and the log."""
+        source.write_headers(self._folder)
+        text = source.translation_unit() + epilogue
+        prelude = self._prelude(text) if source.language == "opencl" else _INCLUDE / "hpc_cuda.h"
+        return self._front_end(prelude, text)
+
+    def declarations_to_ir(self) -> str:
+        """IR of an OpenCL source without its functions' bodies, where only a driver's own built-ins can be."""
+        self._source.write_headers(self._folder)
+        prelude = _INCLUDE / "hpc_opencl.h"
+        text = self._front_end(prelude, self._source.translation_unit(), "-E")[0]
+        return self._front_end(None, rewriting.without_bodies(text))[0]
+
+    def _prelude(self, text: str) -> Path:
+        code = "\n".join([text, *(header.translation_unit() for header in self._source.headers)])
+        base = _INCLUDE / "hpc_opencl.h"
+        if "##" in code or self._source.include_dirs:  # Macros can paste a built-in's name together.
+            code += self._front_end(base, text, "-E")[0]
+        prelude = self._folder / "hpc_builtins.h"
+        start = f'#pragma clang system_header\n#include "{base.name}"\n'
+        prelude.write_text(start + overloads.definitions(code), encoding="utf-8")
+        return prelude
+
+    def _front_end(self, prelude: Path | None, text: str, *more: str) -> tuple[str, str]:
+        source = self._source
+        folders = [f"-I{folder}" for folder in (self._folder, *source.include_dirs)]
+        included = ["-isystem", _INCLUDE, *(["-include", prelude] if prelude else [])]
+        common = [flag for flag in _FRONT_END if not (more and flag == "-emit-llvm")]
+        arguments = [*_TARGET, *common, *_LANGUAGE[source.language], *self._flags, *more, *folders, *included, "-"]
+        result = executable.run(arguments, text)
+        log = result.stderr.decode("utf-8", "replace")
+        if result.returncode:
+            raise self._refusal(log, result.returncode)
+        return result.stdout.decode("utf-8", "replace"), log
+
+    def _refusal(self, log: str, status: int) -> Exception:
+        source, found = self._source, diagnostics.parse(log, self._source)
+        for each in found:
+            if "__hpc_no_images" in each.message:
+                message = "images and samplers need a real OpenCL driver; here, pass the pixels in a __global buffer"
+                return self._unsupported(each, message)
+            if source.language == "cuda" and (header := _NVIDIA_HEADER.search(each.message)):
+                return self._unsupported(each, f"<{header[1]}> is NVIDIA's, and needs NVRTC, which is not installed")
+        error = source.compile_error(found, log or f"clang stopped with status {status}, and gave no reason.")
+        if source.instances:
+            return CompileError(f"While compiling {source.instances[0]}:\n{error}", error.diagnostics, log)
+        return error
+
+    def _unsupported(self, place: Diagnostic, message: str) -> Unsupported:
+        diagnostic = Diagnostic(place.line, place.column, "unsupported", message, place.file)
+        return Unsupported(self._source.quote(diagnostic), place.line)
+
+    def to_described_ptx(self, ir: str) -> str:
+        """PTX that is good only for its DWARF, as quickly as it can be made."""
+        return self._back_end(ir, "-S", "-O0")
+
+    def to_optimised_ptx(self, ir: str) -> str:
+        return _NOISE.sub("", self._back_end(rewriting.with_lines_only(ir), "-S", "-O3", *self._library(ir)))
+
+    def to_debug_ptx(self, ir: str) -> str:
+        """PTX with every access of the source, and with DWARF. Plain variables are still in registers."""
+        inlined = self._back_end(rewriting.with_accesses_kept(ir), "-emit-llvm", "-O0", *self._library(ir))
+        flags = [word for flag in _NO_MERGING for word in ("-mllvm", flag)]
+        return _NOISE.sub("", self._back_end(inlined, "-S", "-O1", "-disable-llvm-passes", *flags))
+
+    def _library(self, ir: str) -> list[str]:
+        if not re.search(r"^declare .*@__hpc_", ir, re.MULTILINE):
+            return []
+        path = self._folder / "hpc_math.bc"
+        path.write_bytes(cache.cached(("clang math", executable.identity()), _compile_library))
+        return ["-mlink-builtin-bitcode", str(path)]
+
+    def _back_end(self, ir: str, *flags: str) -> str:
+        common = ("-fno-verbose-asm", "-fno-dwarf-directory-asm", "-no-integrated-as", "-Wno-pass-failed")
+        result = executable.run([*_TARGET, *common, *flags, "-x", "ir", "-"], ir)
+        if result.returncode:
+            raise self._refusal(result.stderr.decode("utf-8", "replace"), result.returncode)
+        return result.stdout.decode("utf-8", "replace")
+
+
+def _compile_library() -> bytes:
+    flags = ("-emit-llvm-bc", "-O2", "-ffp-contract=off", "-x", "c")
+    result = executable.run([*_TARGET, *flags, _HERE / "math" / "library.h"])
+    if result.returncode:
+        log = result.stderr.decode("utf-8", "replace")
+        raise CompileError(f"This clang cannot build the math library. Try {executable.CURE}\n{log[:2000]}", log=log)
+    return result.stdout
