@@ -74,3 +74,12 @@ def cluster():
     with ipyparallel.Cluster(n=2, log_level=40) as client:
         hpc.connect(client)
         yield client
+
+
+@pytest.fixture
+def kernel_devices(request):
+    """Every device under test at once, each as it is now."""
+    ids = dict.fromkeys(id.partition("+")[0] for id in device_ids())
+    if any("/" in id for id in ids):
+        request.getfixturevalue("cluster")
+    return [hpc.device(id) for id in ids]

@@ -69,7 +69,7 @@ def _store(path: Path, payload: bytes) -> None:
     global _writes
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".entry", delete=False) as file:
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".partial", delete=False) as file:
             file.write(hashlib.sha256(payload).digest() + payload)
         os.replace(file.name, path)
         if _writes % _WRITES_BETWEEN_TRIMS == 0 or len(payload) > MAX_BYTES // 1000:

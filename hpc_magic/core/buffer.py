@@ -133,7 +133,7 @@ class Buffer(Displayed):
                 storage.warn_if_partial()
                 data = data[self._start : self._stop]
         # Through a read-only memoryview, so that its flag cannot be switched back.
-        return np.ndarray(self._shape, self._dtype, data.data.toreadonly())
+        return np.frombuffer(data.data.toreadonly(), self._dtype).reshape(self._shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=True) if copy else np.asarray(self.numpy(), dtype)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hpc_magic.backend import DeviceSpec, Driver, Fault, Memory
 from hpc_magic.core import fastpath
 from hpc_magic.core.late import Displayed, late
-from hpc_magic.core.locking import is_idle, lock
+from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import Event, Queue, Stream
 from hpc_magic.errors import OutOfMemory, Unsupported, format_bytes
 
@@ -133,9 +133,12 @@ class Device(Displayed):
     def _discard(self, release: Callable[[Driver], None], nbytes: int, after: list[Event]) -> None:
         """Run `release` once `after` is done. Safe in a finalizer, which can interrupt anything."""
         self._garbage.append((release, nbytes, after))
-        if not after and is_idle():
-            with lock:
+        # Never waits for the lock, since its holder may be waiting for whatever this interrupted.
+        if not after and not lock._is_owned() and lock.acquire(blocking=False):
+            try:
                 self._collect(poll=False)
+            finally:
+                lock.release()
 
     def _collect(self, poll: bool = True) -> None:
         if not self._garbage:

@@ -8,14 +8,5 @@ from typing import Any
 
 lock: Any = threading.RLock()
 
-
-def is_idle() -> bool:
-    """Whether no thread, this one included, is inside the core: only then may a finalizer enter it."""
-    if lock._is_owned() or not lock.acquire(blocking=False):
-        return False
-    lock.release()
-    return True
-
-
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lock._at_fork_reinit)

@@ -156,12 +156,15 @@ class Storage:
         source = self.holder(device)
         if source is device:
             return self.copies[device]
+        return self._refresh(source, device, cause, stream or device._stream)
+
+    def _refresh(self, source: Device, device: Device, cause: str, stream: Stream) -> Copy:
         self.revoke_tickets()
         if device is host and self.snapshot_taken:
             self.detach_snapshot()
         copy = self.place(device)
         if self.nbytes and not self.unset:
-            self._transfer(source, device, cause, stream or device._stream)
+            self._transfer(source, device, cause, stream)
         copy.current = self.home is None
         return copy
 
@@ -173,9 +176,9 @@ class Storage:
         elif (data := self._settled_view(source)) is not None:
             self.upload(stream, ours, 0, data, True)
         elif not self._copy_directly(source, target, stream):
-            data = self.bring(host, cause).memory
+            self._refresh(source, host, cause, host._stream)
             source, started = host, time.perf_counter()
-            self.upload(stream, ours, 0, data, True)
+            self.upload(stream, ours, 0, self.copies[host].memory, True)
         self.log(source, target, self.nbytes, cause, started)
 
     def _settled_view(self, device: Device) -> Bytes | None:

@@ -336,7 +336,8 @@ class CudaDriver(Driver):
         message = (
             f"{self.spec.id} stopped in {culprit}: {error}.\n"
             f"To get the line, run it on the simulator: {example}[...].check(...), or .on('cuda:sim').\n"
-            f"{self.spec.id} carries on in a worker process. Buffers with no current copy elsewhere are lost, and "
-            "other CUDA libraries in this process (torch, CuPy) need a restart."
+            f"{self.spec.id} carries on in a worker process. Buffers with no current copy elsewhere are lost."
         )
+        if not os.environ.get("HPC_MAGIC_WORKER"):
+            message += " Other CUDA libraries in this process (torch, CuPy) need a restart."
         return Fault(KernelFault(message), fatal=True)
