@@ -84,7 +84,8 @@ class Dispatch:
         parameter = binding.parameter
         if given.memory is None:
             raise ArgumentError(f"{self._name}: WGSL has no null pointer, so `{parameter}` needs an array, not None.")
-        if given.nbytes < binding.min_bytes:
+        # Bytes that are packed into words, as apply() passes bools, need not fill the last one.
+        if (whole_words(given.nbytes) if parameter.element.size == WORD else given.nbytes) < binding.min_bytes:
             raise ArgumentError(
                 f"{self._name}: `{parameter}` needs at least {binding.min_bytes} bytes, but its array has "
                 f"{given.nbytes}. Pass a larger array: WebGPU cannot bind less than the type, nor an empty array."
