@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from IPython.core.displayhook import DisplayHook
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
@@ -17,6 +18,11 @@ from hpc_magic.cli.lessons import first_lesson, require
 from hpc_magic.core import registry
 from hpc_magic.core.timeline import Timeline
 from hpc_magic.errors import Error
+
+
+class _BareResults(DisplayHook):
+    def write_output_prompt(self) -> None:
+        """Results are printed without `Out[n]:`."""
 
 
 def main(argv: Sequence[str]) -> int:
@@ -47,8 +53,7 @@ def run_notebook(path: Path) -> Timeline:
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "nocolor"
     with tempfile.TemporaryDirectory() as profile, Timeline() as timeline:
-        shell = InteractiveShell.instance(config=config, ipython_dir=profile)
-        shell.displayhook.write_output_prompt = lambda: None
+        shell = InteractiveShell.instance(config=config, ipython_dir=profile, displayhook_class=_BareResults)
         for number, code in enumerate(_code_cells(path), 1):
             first_line, _, rest = code.strip().partition("\n")
             print(f"\n[{number}] {first_line}{' ...' if rest else ''}")

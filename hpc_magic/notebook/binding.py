@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from hpc_magic.core.kernel import Kernel
 from hpc_magic.core.module import Module, short_name
 from hpc_magic.errors import ArgumentError, CompileError, Error, KernelWarning
-from hpc_magic.notebook.help import kernel_help
+from hpc_magic.notebook.help import document
 from hpc_magic.source import Source, without_comments
 
 _ATTRIBUTE = (
@@ -64,7 +64,7 @@ def includable_cells(namespace: dict[str, Any], text: str, own_name: str | None)
 def bind(namespace: dict[str, Any], module: Module, name: str | None) -> None:
     """Bind the module as `name`, or without one each kernel by its own name."""
     for kernel in module.kernels.values():
-        kernel.__doc__ = kernel_help(kernel)
+        document(kernel)
     values: dict[str, object] = {name: module} if name else _kernels_by_name(module)
     remarks = [remark for each in values if (remark := _what_it_hides(namespace, each, module.language))]
     namespace.update(values)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpc_magic.analysis.units import format_time
 from hpc_magic.core import registry
@@ -27,7 +28,7 @@ _STATES: dict[str, tuple[Tone, str]] = {
 }
 _TRANSFERS_SHOWN = 6
 _BUFFERS_SHOWN = 200
-_PREVIEW_CHARACTERS = 1200
+_PREVIEW_CHARACTERS = 3000
 
 
 def state_badge(state: str, text: str | None = None) -> Html:
@@ -90,22 +91,33 @@ def _memory_block(state: str, nbytes: int) -> Html:
     tone = _STATES[state][0]
     outline = "dashed" if state == "stale" else "solid"
     style = (
-        f"display:inline-block;width:110px;line-height:16px;text-align:center;border-radius:3px;font-size:11px;"
+        f"display:inline-block;width:110px;line-height:15px;text-align:center;border-radius:3px;font-size:11px;"
         f"border:1px {outline} {html.fill(tone, 0.8)};background:{html.fill(tone, 0 if state == 'stale' else 0.35)}"
     )
     return html.tag("span", format_bytes(nbytes), style=style)
 
 
-def _stop(ids: list[str], id: str, move: Transfer) -> str:
-    """What the row of `id` shows of a move: its start, its end, a line past it, or nothing."""
+def _stop(ids: list[str], id: str, move: Transfer) -> Html:
+    """The piece of a move's arrow that lies in the row of `id`: its tail, its head, its shaft, or nothing."""
     row, start, end = ids.index(id), ids.index(move.source), ids.index(move.target)
-    if row == end:
-        return "▼" if start < end else "▲"
-    return "•" if row == start else "│" if min(start, end) < row < max(start, end) else ""
+    top, bottom = min(start, end), max(start, end)
+    middle: object = _shaft(top < row < bottom, 8)
+    if row in (start, end):
+        symbol = "●" if row == start else "▼" if start < end else "▲"
+        style = f"display:block;height:8px;line-height:7px;font-size:12px;color:{html.fill('info', 1)}"
+        middle = html.tag("span", symbol, style=style)
+    pieces = [_shaft(top < row <= bottom, 9), middle, _shaft(top <= row < bottom, 9)]
+    # It reaches into the cell's padding, to meet the pieces in the rows above and below.
+    return html.tag("span", *pieces, style="display:block;margin-top:-4px;margin-bottom:-4px")
 
 
-def _journey(marks: Sequence[str]) -> Html:
-    style = "display:inline-block;width:20px;text-align:center"
+def _shaft(drawn: bool, height: int) -> Html:
+    colour = html.fill("info", 1 if drawn else 0)
+    return html.tag("span", style=f"display:block;width:2px;height:{height}px;margin:0 10px;background:{colour}")
+
+
+def _journey(marks: Sequence[object]) -> Html:
+    style = "display:inline-block;width:22px;text-align:center;vertical-align:top"
     return html.nowrap(*(html.tag("span", mark, style=style) for mark in marks))
 
 
@@ -137,10 +149,14 @@ def _remark(buffer: Buffer, locations: dict[str, str]) -> Html | None:
     if locations["host"] != "current":
         return html.paragraph(html.muted(html.code(".numpy()"), " brings the values to the host."))
     data = storage.copies[registry.host].memory[buffer._start : buffer._stop]
-    values = np.ndarray(buffer.shape, buffer.dtype, data)
-    text = np.array2string(values, threshold=24, edgeitems=3 if buffer.ndim < 3 else 1, precision=5, separator=", ")
-    cut = " …" if len(text) > _PREVIEW_CHARACTERS else None
-    return html.paragraph(html.preformatted(text[:_PREVIEW_CHARACTERS], cut))
+    return _values(np.ndarray(buffer.shape, buffer.dtype, data))
+
+
+def _values(values: NDArray[Any]) -> Html:
+    edge = 3 if values.ndim < 4 else 1
+    text = np.array2string(values, max_line_width=100, precision=5, threshold=24, edgeitems=edge, separator=", ")
+    shown = html.preformatted(text[:_PREVIEW_CHARACTERS], " …" if len(text) > _PREVIEW_CHARACTERS else None)
+    return html.paragraph(shown) if text.count("\n") < 4 else html.details("values", shown)
 
 
 def buffers_html(buffers: BufferList) -> Html:
@@ -149,7 +165,7 @@ def buffers_html(buffers: BufferList) -> Html:
         (
             html.code(entry.label) if entry.names else html.muted(entry.label),
             html.code(entry.type),
-            html.nowrap(html.muted("view of ") if entry.is_view else None, format_bytes(entry.nbytes)),
+            html.nowrap(html.muted("view, ") if entry.is_view else None, format_bytes(entry.nbytes)),
             html.join((state_badge(state, f"{state} on {id}") for id, state in entry.locations.items()), " "),
         )
         for entry in buffers.entries[:_BUFFERS_SHOWN]

@@ -43,7 +43,7 @@ def devices_html(devices: registry.DeviceList) -> Html:
         (
             html.nowrap(html.code(device.id)),
             kind_badge(device),
-            html.join([device.name, html.muted(_platform(device))], " "),
+            html.join([device.name, device._spec.machine and html.muted(whereabouts(device))], " "),
             f"{device.compute_units:,}",
             html.nowrap(format_bytes(device.memory)),
             html.badge("in use", "good") if is_current(device) else "",
@@ -52,9 +52,7 @@ def devices_html(devices: registry.DeviceList) -> Html:
     ]
     header = ("id", "kind", "name", "compute units", "memory", "")
     problems = [
-        html.note(
-            html.badge(f"{problem.framework} missing", "warn"), " ", problem.reason, " ", html.muted(problem.cure)
-        )
+        html.note(html.badge(problem.framework, "warn"), " ", problem.reason, " ", problem.cure)
         for problem in devices.problems
     ]
     return html.card(
@@ -62,11 +60,6 @@ def devices_html(devices: registry.DeviceList) -> Html:
         html.table(rows, header, align="lllrrl") if rows else None,
         *problems,
     )
-
-
-def _platform(device: Device) -> str | None:
-    parts = [device.info.get("platform"), device._spec.machine and f"on {device._spec.machine}"]
-    return "".join(f"· {part} " for part in parts if part) or None
 
 
 def device_html(device: Device) -> Html:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import keyword
 from typing import TYPE_CHECKING
 
 from hpc_magic.notebook.flags import KERNEL_FLAGS, describe
@@ -55,8 +57,18 @@ Flags, in which {{expression}} is Python's value:
 {programs + describe(PROGRAM_FLAGS) if language == "cuda" else ""}"""
 
 
-def kernel_help(kernel: Kernel) -> str:
-    """The docstring of a kernel: its parameters and the ways to run it."""
+def document(kernel: Kernel) -> None:
+    """Give a kernel the docstring and the signature that IPython's help looks for."""
+    kernel.__doc__ = _kernel_help(kernel)
+    names = [parameter.name for parameter in kernel.parameters]
+    # C allows names, such as `in`, that a Python signature does not.
+    spelled = [name if name.isidentifier() and not keyword.iskeyword(name) else f"{name}_" for name in names]
+    if len(set(spelled)) == len(spelled) and all(map(str.isidentifier, spelled)):
+        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in spelled]
+        vars(kernel)["__signature__"] = inspect.Signature(parameters)
+
+
+def _kernel_help(kernel: Kernel) -> str:
     name, parameters = kernel.name.rpartition("::")[2], kernel.parameters
     names = ", ".join(parameter.name for parameter in parameters)
     width = max((len(str(parameter)) for parameter in parameters), default=0)

@@ -90,7 +90,7 @@ def badge(text: object, tone: Tone = "plain", symbol: str | None = None) -> Html
     """A state in a word or two. `good`, `bad` and `warn` get a symbol unless another, or "", is given."""
     style = (
         f"display:inline-block;padding:0 7px;border-radius:9px;border:1px solid {fill(tone, 0.55)};"
-        f"background:{fill(tone)};font-size:11px;line-height:16px;font-weight:normal;white-space:nowrap"
+        f"background:{fill(tone)};font-size:11px;line-height:15px;font-weight:normal;white-space:nowrap"
     )
     return tag("span", join([_SYMBOLS.get(tone) if symbol is None else symbol, text], " "), style=style)
 
@@ -173,8 +173,8 @@ def table(
         tone = tones[index] if index < len(tones) else None
         rule = f"border-top:{RULE}" if (lines and not dense) or (header and index == 0) else ""
         lines.append(line(row, "td", rule, fill(tone, 0.13) if tone else "transparent"))
-    style = "border-collapse:collapse;table-layout:auto;border:none;margin:2px 0;font-size:12px;color:inherit"
-    return tag("table", tag("tbody", *lines), style=style)
+    style = "border-collapse:collapse;table-layout:auto;border:none;margin:6px 0;color:inherit"
+    return tag("table", tag("tbody", *lines), style=f"{style};font-size:12px;line-height:18px")
 
 
 def facts(pairs: Mapping[str, object]) -> Html:

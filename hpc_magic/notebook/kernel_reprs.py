@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from hpc_magic.core.device import Device
 from hpc_magic.core.kernel import Kernel, Resources
@@ -97,7 +98,7 @@ def _extent(sizes: Sequence[int] | None) -> str | None:
 
 def resources_html(resources: Resources) -> Html:
     """Registers, memory and spills, then occupancy by block size."""
-    spelled = {
+    spelled: dict[str, tuple[str, Callable[[Any], object]]] = {
         "registers": ("registers", lambda number: f"{number} a thread"),
         "shared_bytes": ("shared memory", lambda size: f"{format_bytes(size)} a block"),
         "local_bytes": ("local memory", lambda size: f"{format_bytes(size)} a thread"),

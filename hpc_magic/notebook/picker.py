@@ -9,7 +9,7 @@ import traitlets
 
 from hpc_magic.core import registry
 from hpc_magic.core.device import Device
-from hpc_magic.errors import format_bytes
+from hpc_magic.errors import DeviceUnavailable, format_bytes
 from hpc_magic.notebook import html
 from hpc_magic.notebook.device_reprs import devices_html, is_current, kind_badge
 from hpc_magic.notebook.help import TITLES
@@ -73,13 +73,17 @@ class Picker(ipywidgets.VBox):  # type: ignore[misc]
         options = tuple((f"{device.id} · {device.name}", device.id) for device in devices)
         if options != tuple(menu.options):
             menu.options = options
-        chosen = next(filter(is_current, devices), None)
-        menu.value, menu.disabled = chosen and chosen.id, not devices
-        if chosen is not None:
-            size = f"{html.count(chosen.compute_units, 'compute unit')} · {format_bytes(chosen.memory)}"
-            parts = [kind_badge(chosen), html.muted(size), chosen._spec.machine and f"on {chosen._spec.machine}"]
+        try:
+            chosen = registry.current(language)
+        except DeviceUnavailable as error:
+            menu.value = None
+            cures = [problem.cure for problem in devices.problems if not devices]
+            parts = [html.badge("no device", "warn"), *(cures or [str(error)])]
         else:
-            parts = [html.badge("no device", "warn"), *(html.muted(problem.cure) for problem in devices.problems)]
+            menu.value = chosen.id
+            size = f"{html.count(chosen.compute_units, 'compute unit')} · {format_bytes(chosen.memory)}"
+            parts = [kind_badge(chosen), html.muted(size), f"on {chosen._spec.machine}" if chosen._spec.machine else ""]
+        menu.disabled = not devices
         self._summaries[language].value = str(html.join(parts, " "))
 
     def __repr__(self) -> str:

@@ -1,0 +1,72 @@
+"""The first lesson and the widgets, in real JupyterLab in a real browser."""
+
+import pytest
+
+import hpc_magic as hpc
+
+pytest.importorskip("jupyterlab", reason="needs the lab extra")
+pytest.importorskip("playwright", reason="needs the test extra")
+
+from jupyterlab_page import CHROMIUM, Notebook, browser_page, jupyterlab
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+
+
+@pytest.fixture(scope="module")
+def lesson(tmp_path_factory):
+    """The first lesson as `hpc-magic lab` opens it, run from top to bottom."""
+    with jupyterlab(tmp_path_factory.mktemp("jupyter")) as (address, token), browser_page() as page:
+        page.goto(f"{address}?token={token}")
+        notebook = Notebook(page)
+        notebook.command("notebook:clear-all-cell-outputs")
+        notebook.run_all()
+        yield notebook
+
+
+def colour_of(cell, text):
+    """The colour that the editor gives to the one token that is exactly `text`."""
+    token = cell.locator(".cm-content span").get_by_text(text, exact=True).first
+    return token.evaluate("token => getComputedStyle(token).color")
+
+
+def test_the_lesson_runs_to_its_end(lesson):
+    expect(lesson.cells.last.locator(".jp-InputPrompt")).to_have_text(f"[{lesson.cells.count()}]:")
+    expect(lesson.page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')).to_have_count(0)
+    expect(lesson.cell("imshow").locator("img")).to_be_visible()
+
+
+def test_the_picker_moves_the_next_launch(lesson):
+    menu = lesson.cell("hpc.picker()").get_by_label("OpenCL", exact=True)
+    for device in (hpc.device("opencl:sim"), hpc.devices("opencl")[0]):
+        menu.select_option(label=f"{device.id} · {device.name}")
+        expect(lesson.run_new_cell("invert.over(3)(blurred)")).to_contain_text(f"launched on {device.id}")
+    lesson.run_new_cell("hpc.use('opencl:sim')")
+    expect(menu.locator("option:checked")).to_contain_text("opencl:sim")
+
+
+def test_the_picker_compares_searches_and_watches_memory(lesson):
+    picker = lesson.cell("hpc.picker()")
+    picker.get_by_text("Compare devices").click()
+    picker.get_by_label("cuda:sim", exact=True).check()
+    expect(picker.get_by_role("row").filter(has_text="threads a block")).to_contain_text("1,024")
+    picker.get_by_text("Properties", exact=True).click()
+    picker.get_by_placeholder("Search").fill("no such thing")
+    expect(picker).to_contain_text("No property matches 'no such thing'")
+    picker.get_by_text("Memory", exact=True).click()
+    lesson.run_new_cell("big = hpc.empty(1 << 30, 'u1', 'cuda:sim')")
+    expect(picker.get_by_role("row").filter(has_text="cuda:sim")).to_contain_text("1 GiB of")
+
+
+def test_kernel_cells_are_coloured_and_commented_as_c(lesson):
+    keyword = colour_of(lesson.cell("%load_ext"), "import")
+    assert colour_of(lesson.cell("void blur"), "__global__") == keyword
+    assert colour_of(lesson.cell("void invert"), "__kernel") == keyword
+
+    typed = lesson.type_new_cell("%%wgsl\nfn main() {}")
+    assert colour_of(typed, "fn") == keyword
+    lesson.page.keyboard.press("ControlOrMeta+/")
+    expect(typed.locator(".cm-line").last).to_have_text("// fn main() {}")
+    lesson.page.keyboard.press("ControlOrMeta+a")
+    lesson.page.keyboard.insert_text("lambda: 0")
+    assert colour_of(typed, "lambda") == keyword
