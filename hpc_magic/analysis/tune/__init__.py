@@ -57,8 +57,8 @@ def tune(
     _check_numbers({"seconds": seconds, "timeout": timeout}, allow_zero=False)
     space = Space(choices, where)
     search = Search(space, None if budget is None else int(budget), seconds is not None, seed)
-    planner = Planner(kernel, launch, args, {} if expect is None else expect, rtol, atol)
-    sweep = Sweep(space, search, planner, seconds, timeout)
+    planner = Planner(kernel, launch, args, {} if expect is None else expect, rtol, atol, timeout)
+    sweep = Sweep(space, search, planner, seconds)
     chosen = [sweep.device_of_launch()] if devices is None else _same_hardware(kernel, devices)
     interrupted = False
     try:
@@ -97,14 +97,17 @@ def _check_call(kernel: object, launch: object, where: object, budget: Any) -> N
         raise ArgumentError("launch= is a function of the variant and its values, as in lambda k, p: k.over(n).")
     if where is not None and not callable(where):
         raise ArgumentError("where= is a function of the values, as in lambda p: p['X'] * p['Y'] <= 1024.")
-    if budget is not None and not (isinstance(budget, numbers.Real) and 1 <= budget < math.inf and budget % 1 == 0):
+    if budget is not None and not (_is_finite(budget) and budget >= 1 and budget % 1 == 0):
         raise ArgumentError(f"budget= is a number of trials, 1 or more, not {budget!r}. For a time, use seconds=.")
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
 def _check_numbers(given: Mapping[str, Any], allow_zero: bool) -> None:
     for name, value in given.items():
-        is_number = isinstance(value, numbers.Real) and math.isfinite(value)
-        if value is not None and not (is_number and (value > 0 or (allow_zero and value == 0))):
+        if value is not None and not (_is_finite(value) and (value > 0 or (allow_zero and value == 0))):
             raise ArgumentError(f"{name}= is a number {'from 0 up' if allow_zero else 'above 0'}, not {value!r}.")
 
 

@@ -12,10 +12,22 @@ from hpc_magic.analysis.tune import inputs
 from hpc_magic.analysis.tune.inputs import Inputs, Key
 from hpc_magic.analysis.tune.search import Params
 from hpc_magic.analysis.tune.trial import Job
-from hpc_magic.core.kernel import Kernel
+from hpc_magic.core.kernel import Kernel, _instance_name, _spelled
 from hpc_magic.core.launch import Launch
 from hpc_magic.errors import ArgumentError
-from hpc_magic.source import macro_pairs, without_comments
+from hpc_magic.source import Source, macro_pairs, without_comments
+
+_BASE_TIMEOUT, _TIMEOUT_PER_BYTE = 10.0, 1 / (1 << 20)
+
+
+class _Uncompiled(Kernel):
+    """A variant whose template instances are not compiled on sight either."""
+
+    def of(self, *template_arguments: Any) -> Kernel:
+        if self._template is None:
+            return super().of(*template_arguments)
+        bound = self._bound + tuple(map(_spelled, template_arguments))
+        return _Uncompiled(self._module, self._key, self._template, bound)
 
 
 class Planner:
@@ -29,13 +41,14 @@ class Planner:
         expect: Any,
         rtol: float | None,
         atol: float | None,
+        timeout: float | None,
     ) -> None:
         self.kernel = kernel
         self._launch, self._args, self._expect = launch, args, expect
         self.data_varies = callable(args) or callable(expect)
         self.verifies = True
         self.notes: list[str] = []
-        self._tolerances = rtol, atol
+        self._tolerances, self._timeout = (rtol, atol), timeout
         self._names = [parameter.name for parameter in kernel.parameters]
         self._symbols = inputs.changed_symbols(kernel.module)
         self._gathered: tuple[dict[Key, Any], Mapping[str, Any], Inputs] | None = None
@@ -62,7 +75,7 @@ class Planner:
         defines = macro_pairs({**dict(module._source.defines), **self.macros(params)})
         module._source = dataclasses.replace(module._source, defines=defines)
         module._programs, module._symbols, module._variants = {}, {}, {}
-        variant = Kernel(module, self.kernel._key, self.kernel._template, self.kernel._bound)
+        variant = _Uncompiled(module, self.kernel._key, self.kernel._template, self.kernel._bound)
         launch = self._launch(variant, dict(params))
         if not isinstance(launch, Launch):
             raise ArgumentError(f"launch= must return a launch that is not called yet, as k.over(n) is: {launch!r:.60}")
@@ -77,7 +90,7 @@ class Planner:
             inputs.set_symbols(variant.module, self._symbols)
         return self._launch(variant, dict(params))
 
-    def job(self, launch: Launch, params: Params) -> tuple[Job, Inputs]:
+    def job(self, launch: Launch, params: Params, thorough: bool) -> tuple[Job, Inputs]:
         """What a worker needs. The inputs are the same object for as long as the arrays are."""
         given = inputs.by_key(self._args(dict(params)) if callable(self._args) else self._args)
         expect = self._expect(dict(params)) if callable(self._expect) else self._expect
@@ -97,8 +110,30 @@ class Planner:
                 ]
         kernel = launch.kernel
         values = {key: value for key, value in given.items() if key not in arrays}
-        job = Job(kernel.module._source, kernel._key, kernel._bound, launch._shape, launch._options.cold, values)
+        answer_bytes = sum(answer.nbytes for answer in self._gathered[2].answers.values())
+        job = Job(
+            source=kernel.module._source,
+            kernel=kernel._key,
+            template_arguments=kernel._bound,
+            shape=launch._shape,
+            cold=launch._options.cold,
+            values=values,
+            timeout=self._timeout or _BASE_TIMEOUT + _TIMEOUT_PER_BYTE * answer_bytes,
+            thorough=thorough,
+        )
         return job, self._gathered[2]
+
+    def sources(self, launch: Launch) -> list[Source]:
+        """What a job for `launch` will compile, if its arrays have the dtypes of the latest job's."""
+        kernel, source = launch.kernel, launch.kernel.module._source
+        if kernel._template is None or self._gathered is None:
+            return [source]
+        arrays = self._gathered[0]
+        try:
+            inferred = kernel._inferred([arrays.get(at, arrays.get(name)) for at, name in enumerate(self._names)], {})
+        except ArgumentError:  # The trial will report it.
+            return [source]
+        return [source, dataclasses.replace(source, instances=(_instance_name(kernel._key, kernel._bound + inferred),))]
 
     def forget_data(self) -> None:
         """Let go of the arrays, which a result must not keep alive."""

@@ -22,7 +22,6 @@ from hpc_magic.progress import Progress
 _COMPILED_TOGETHER = 64
 _FINALISTS, _MOST_FINALISTS, _CLOSE_TO_BEST = 4, 10, 1.1
 _TICK = 0.1
-_BASE_TIMEOUT, _TIMEOUT_PER_BYTE = 10.0, 1 / (1 << 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +35,14 @@ class _Task:
 class Sweep:
     """One run of a search. `trials` is up to date however `run` ends."""
 
-    def __init__(self, space: Space, search: Search, planner: Planner, seconds: float | None, timeout: float | None):
+    def __init__(self, space: Space, search: Search, planner: Planner, seconds: float | None) -> None:
         self.started = time.monotonic()
         self.losses: list[str] = []
         """What became of each device that dropped out."""
         self.has_devices = True
         self.ran_out_of_time = False
         self._space, self._search, self._planner = space, search, planner
-        self._seconds, self._timeout = seconds or math.inf, timeout
+        self._seconds = seconds or math.inf
         self._trials: dict[Point, Trial | None] = {}
         self._tasks: dict[Point, _Task] = {}
         self._unassigned: deque[_Task] = deque()
@@ -65,11 +64,10 @@ class Sweep:
 
     def run(self, devices: Sequence[Device]) -> None:
         """Try every point that the search proposes, then time the fastest few again."""
-        runners: list[Runner] = []
+        runners = [Runner(device) for device in devices]
+        self._backlogs = {runner: deque() for runner in runners}
         with futures.ThreadPoolExecutor(len(devices), "hpc_magic tune") as pool:
             try:
-                runners.extend(map(Runner, devices))
-                self._backlogs = {runner: deque() for runner in runners}
                 with Progress(f"Tuning {self._planner.kernel.name}") as progress:
                     while self._deal(pool):
                         for future in futures.wait(self._running, _TICK, futures.FIRST_COMPLETED).done:
@@ -93,7 +91,7 @@ class Sweep:
             self.ran_out_of_time = self._finished < self._search.total
         else:
             busy = {runner for runner, _ in self._running.values()}
-            for runner in self._backlogs.keys() - busy:
+            for runner in [each for each in self._backlogs if each not in busy]:
                 while (task := self._next_task(runner)) and not self._submit(pool, runner, task):
                     pass
         if not self._running and self._backlogs and (finalist := self._next_finalist()):
@@ -130,16 +128,15 @@ class Sweep:
 
     def _submit(self, pool: futures.Executor, runner: Runner, task: _Task) -> bool:
         try:
-            job, inputs = self._planner.job(task.launch, task.params)
+            job, inputs = self._planner.job(task.launch, task.params, task.thorough)
         except Exception as error:
             if not self._planner.data_varies:
                 raise
             self._record(task.point, runner.device, failure(error))
             return False
-        upcoming = [each.launch.kernel.module._source for each in self._backlogs[runner] if not task.thorough]
-        answers = sum(answer.nbytes for answer in inputs.answers.values())
-        timeout = self._timeout or _BASE_TIMEOUT + _TIMEOUT_PER_BYTE * answers
-        self._running[pool.submit(runner.attempt, job, inputs, upcoming, timeout, task.thorough)] = runner, task
+        sources, backlog = self._planner.sources, () if task.thorough else self._backlogs[runner]
+        upcoming = [source for each in backlog for source in sources(each.launch)]
+        self._running[pool.submit(runner.attempt, job, inputs, sources(task.launch), upcoming)] = runner, task
         return True
 
     def _collect(self, future: futures.Future[Outcome]) -> None:

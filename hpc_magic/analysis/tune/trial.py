@@ -44,6 +44,10 @@ class Job:
     shape: Shape
     cold: bool
     values: dict[Key, Any]
+    timeout: float
+    """Seconds for one run of the kernel."""
+    thorough: bool
+    """Whether to time it at length, and verify its last run too."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,223 @@
+import _thread
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import hpc_magic as hpc
+
+N = 256
+X = np.arange(N, dtype="f4")
+BODY = """
+    int i = INDEX;
+    if (MODE == 1) return;
+    if (MODE == 2) y[(long)i << 34] = 1;
+    if (MODE == 3) while (((volatile GLOBAL const float*)x)[0] == 0) {}
+#if MODE == 4
+    no such thing
+#endif
+    float idle = x[i];
+    for (int step = 0; step < DAWDLE; step++) idle = idle * idle * 1e-3f + 0.5f;
+    y[i] += 2 * x[i] + (idle == 0.125f);
+}
+"""
+SOURCES = {
+    "opencl": "#define GLOBAL __global\n#define INDEX get_global_id(0)\n__kernel",
+    "cuda": "#define GLOBAL\n#define INDEX (blockIdx.x * blockDim.x + threadIdx.x)\n__global__",
+}
+
+
+def doubler(language="opencl", device=None):
+    source = f"{SOURCES[language]} void twice(GLOBAL const float* x, GLOBAL float* y) {{{BODY}"
+    return hpc.compile(source, language, device=device, defines={"MODE": 0, "DAWDLE": 0}).twice
+
+
+def whole(kernel, params):
+    return kernel.over(N, block=params.get("block", 64))
+
+
+def sweep(choices, kernel=None, **options):
+    options = {"launch": whole, "args": (X, np.zeros(N, "f4")), "expect": {"y": 2 * X}, **options}
+    return hpc.tune(kernel or doubler(), choices, **options)
+
+
+def workers():
+    return {child.pid for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE}
+
+
+@pytest.mark.parametrize("language", ["opencl", "cuda"])
+def test_wrong_crashing_hanging_and_broken_variants_are_recorded_and_the_sweep_goes_on(language):
+    kernel = doubler(language)
+    endless = [] if kernel.device.kind == "gpu" else [3]  # It could hold up a GPU that others share.
+    y = hpc.zeros(N, "f4", kernel.device)
+    tuning = sweep({"MODE": [1, 2, 4, *endless, 0]}, kernel, args=(X, y), timeout=3)
+    wrong, crashed, broken, *hung, good = tuning.trials
+    assert (wrong.status, good.status) == ("wrong", "ok")
+    assert all(trial.status == "failed" for trial in (crashed, broken, *hung))
+    assert wrong.message.startswith("y[1] is 0.0, not 2.0; 255 of 256 values differ") and wrong.time is None
+    assert all("timeout of 3 s" in trial.message for trial in hung) and "CompileError" in broken.message
+    assert (tuning.best, tuning.time, good.device) == ({"MODE": 0}, good.time, kernel.device.id)
+    assert not y.numpy().any() and y.locations[kernel.device.id] == "current"
+
+
+def test_the_fastest_right_variant_wins_and_is_ready_to_launch():
+    kernel, y = doubler(), np.zeros(N, "f4")
+    kernel.device.synchronize()
+    before = workers()
+    choices = {"DAWDLE": [20_000, 0], "block": [32, 1 << 20]}
+    tuning = sweep(choices, kernel, args={"y": y, "x": X})
+    assert workers() <= before
+    assert tuning.best == {"DAWDLE": 0, "block": 32}
+    assert [(row["status"], row["why"][:11]) for row in tuning.records()] == [("ok", ""), ("failed", "LaunchError")] * 2
+    tuning.launch(X, y)
+    assert (y == 2 * X).all()
+    assert "best DAWDLE=0, block=32" in repr(tuning)
+    assert pickle.loads(pickle.dumps(tuning)).trials == tuning.trials
+
+
+def test_an_output_that_already_holds_the_answer_does_not_pass_an_idle_kernel():
+    tuning = sweep({"MODE": [1, 0]}, args=(X, 2 * X))
+    assert [trial.status for trial in tuning.trials] == ["wrong", "ok"]
+    assert "cleared" in repr(tuning)
+
+
+def test_with_no_ok_trial_it_raises_and_keeps_the_trials():
+    with pytest.raises(hpc.TuneError, match=r"No variant of twice is ok: 1 wrong, 1 failed\.\n  MODE=1: wrong") as info:
+        sweep({"MODE": [1, 4]})
+    assert len(info.value.trials) == 2
+
+
+def test_arguments_and_answers_may_depend_on_the_values():
+    source = """__kernel void sums(__global const float* x, __global float* out, __local float* part) {
+        part[get_local_id(0)] = x[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (!get_local_id(0)) for (int i = 0; i < get_local_size(0); i++) out[get_group_id(0)] += part[i];
+    }"""
+    tuning = sweep(
+        {"block": [16, 0, 64]},
+        hpc.compile(source, "opencl").sums,
+        args=lambda p: (X, hpc.zeros(N // p["block"]), hpc.local("f4", p["block"])),
+        expect=lambda p: {"out": X.reshape(-1, p["block"]).sum(axis=1)},
+    )
+    assert [trial.status for trial in tuning.trials] == ["ok", "failed", "ok"]
+
+
+def test_templates_and_constants_follow_the_variants():
+    source = """__constant__ float factor; __constant__ int stride = STRIDE;
+    template <typename T, int EACH> __global__ void scale(T* y) {
+        for (int i = 0; i < EACH; i++) y[threadIdx.x * EACH + i] *= factor * stride / STRIDE;
+    }"""
+    module = hpc.compile(source, "cuda", defines={"STRIDE": 1})
+    module.symbol("factor").fill(2)
+    y = X.copy()
+    tuning = sweep(
+        {"EACH": [1, 4], "STRIDE": [2]},
+        module.scale,
+        launch=lambda k, p: k.of("float", p["EACH"])[1, N // p["EACH"]],
+        args=(y,),
+    )
+    assert [trial.status for trial in tuning.trials] == ["ok", "ok"]
+    tuning.launch(y)
+    assert (y == 2 * X).all()
+
+
+@pytest.mark.frameworks("wgpu")
+def test_wgsl_constants_are_swept(device):
+    source = """const SIZE = 1;
+    @group(0) @binding(0) var<storage, read_write> y: array<f32>;
+    @compute @workgroup_size(SIZE) fn twice(@builtin(global_invocation_id) id: vec3<u32>) { y[id.x] *= 2.0; }"""
+    kernel = hpc.compile(source, "wgsl").twice
+    tuning = sweep({"SIZE": [32, 64]}, kernel, launch=lambda k, p: k[N // 64], args=(X.copy(),))
+    assert [trial.status for trial in tuning.trials] == ["wrong", "ok"]
+
+
+def test_budgets_limit_the_sweep_and_no_answer_is_said_to_be_unverified():
+    tuning = sweep({"block": range(1, 65)}, budget=5, expect=None, args=(np.ones(2 * N, "f4"), hpc.empty(2 * N)))
+    assert len(tuning.trials) == 5 and not tuning.verified and "No result was verified" in tuning._repr_html_()
+    tuning = sweep({"unused": range(1000)}, seconds=0.1)
+    assert 1 <= len(tuning.trials) < 1000 and "0.1 s were over" in repr(tuning)
+
+
+def test_an_interrupt_keeps_the_finished_trials_and_ends_the_worker():
+    kernel = doubler()
+    if kernel.device.kind == "gpu":
+        pytest.skip("an endless kernel may hold up a GPU that others share")
+    before, started = workers(), time.monotonic()
+
+    def args(p):
+        if p["MODE"] == 3:
+            threading.Timer(0.5, _thread.interrupt_main).start()
+        return X, np.zeros(N, "f4")
+
+    with pytest.warns(hpc.KernelWarning, match="interrupted after 1 of 3 trials"):
+        tuning = sweep({"MODE": [0, 3, 1]}, kernel, args=args, timeout=200)
+    assert tuning.interrupted and tuning.best == {"MODE": 0}
+    assert time.monotonic() - started < 60 and workers() <= before
+
+
+def test_engines_share_the_trials_and_a_lost_ones_move_to_the_other():
+    pytest.importorskip("ipyparallel", reason="needs the cluster extra")
+    # In a process of its own, since connecting would replace the engines that other tests share.
+    subprocess.run([sys.executable, __file__], check=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"expect": {"z": X}}, "expect= names 'z', but the array arguments are 'x', 'y'"),
+        ({"expect": X}, "by parameter name"),
+        ({"expect": {"y": X[:3]}}, r"shape \(3,\)"),
+        ({"args": X}, r"args=\(x,\)"),
+        ({"launch": 64}, "launch= is a function"),
+        ({"budget": 0.5}, "use seconds="),
+        ({"rtol": -1}, "rtol= is a number"),
+        ({"timeout": float("nan")}, "timeout= is a number"),
+        ({"where": lambda p: False}, "rejects all"),
+        ({"devices": []}, "no device that runs opencl"),
+        ({"devices": ["opencl:0", "opencl:sim"]}, "different hardware"),
+    ],
+)
+def test_a_malformed_sweep_is_refused(options, words):
+    with pytest.raises(hpc.ArgumentError, match=words):
+        sweep({"MODE": [0]}, **options)
+
+
+def test_a_launch_function_that_ignores_its_variant_is_explained():
+    kernel = doubler()
+    with pytest.raises(hpc.TuneError, match="must use the kernel that it is given"):
+        sweep({"MODE": [0, 1]}, kernel, launch=lambda k, p: kernel.over(N))
+
+
+def lose_an_engine():
+    import ipyparallel
+
+    with ipyparallel.Cluster(n=2, log_level=40) as client:
+        added, kernel = hpc.connect(client), doubler()
+        first, second = (device.id for device in added if device.name == kernel.device.name)
+        engine, asked = psutil.Process(client[0].apply_sync(os.getpid)), []
+
+        def args(p):
+            asked.append(p)
+            if len(asked) == 3:
+                engine.kill()
+            return X, np.zeros(N, "f4")
+
+        tuning = sweep({"MODE": [0, 1]}, kernel, devices=added)
+        assert sorted(trial.status for trial in tuning.trials) == ["ok", "wrong"]
+        assert {trial.device for trial in tuning.trials} == {first, second}
+        with pytest.warns(hpc.KernelWarning, match=f"{first} was lost, and its trials moved"):
+            tuning = sweep({"unused": range(12)}, kernel, devices=[first, second], args=args)
+        assert [(trial.params["unused"], trial.status) for trial in tuning.trials] == [(i, "ok") for i in range(12)]
+        assert sum(trial.device == second for trial in tuning.trials) >= 10
+        with pytest.raises(hpc.TuneError, match="no device was left"):
+            sweep({"unused": [0]}, kernel, devices=first)
+
+
+if __name__ == "__main__":
+    lose_an_engine()
