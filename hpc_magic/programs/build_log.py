@@ -1,0 +1,69 @@
+"""Reads nvcc's log: errors and warnings on the cell's lines, what is missing, and what kernels use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from hpc_magic.compilers import diagnostics
+from hpc_magic.errors import CompileError, DeviceUnavailable, Diagnostic, Error, Unsupported
+from hpc_magic.programs import libraries
+from hpc_magic.programs.places import Place, place_in
+from hpc_magic.source import Source
+
+_UNDEFINED = re.compile(
+    r"^(?:.*?([^/\s:]+):(\d+)\b.*?|.*?)undefined (?:reference to|symbol:) [`']?([^'\n]+)", re.MULTILINE
+)
+_REGISTERS = re.compile(r"Compiling entry function '([^']+)'.*?Used (\d+) registers", re.DOTALL)
+_NEEDS_A_GPU = "Run this cell on an NVIDIA GPU."
+
+
+def read_registers(log: str) -> dict[str, int]:
+    """The registers that ptxas gave each kernel, by its mangled name."""
+    return {entry: int(count) for entry, count in _REGISTERS.findall(log)}
+
+
+def read_warnings(log: str, source: Source) -> str:
+    """The warnings of a build that succeeded, as users read them."""
+    return "".join(f"{source.quote(warning)}\n" for warning in diagnostics.parse(log, source))
+
+
+def build_error(log: str, sources: Sequence[Source], cited: Source, simulated: bool) -> Error:
+    """Why a build failed. `cited` holds every file that the log may cite."""
+    found = diagnostics.parse(log, cited)
+    for use in libraries.uses(sources):
+        if error := _library_error(use, log, simulated):
+            return error
+    for diagnostic in found:
+        if simulated and diagnostic.line and "kernel launch from __device__ or __global__" in diagnostic.message:
+            problem = f"cuda:sim cannot launch a kernel from a kernel (dynamic parallelism). {_NEEDS_A_GPU}"
+            return Unsupported(Place(diagnostic.line, diagnostic.file).cite(problem, cited), diagnostic.line)
+    if re.search(r"required symbol .main. not defined|undefined reference to .main'", log):
+        return CompileError("The program has no main() function.", log=log)
+    undefined = {name: place_in(cited, file, line) for file, line, name in reversed(_UNDEFINED.findall(log))}
+    lacking = sorted(name for name in undefined if simulated and re.match(r"_*cuda[A-Z]", name))
+    if lacking:
+        place = next(filter(None, (undefined[name] for name in lacking)), Place())
+        problem = f"cuda:sim's runtime has no {', '.join(lacking)}, so the program was not run. {_NEEDS_A_GPU}"
+        return Unsupported(place.cite(problem, cited), place.line)
+    unlinked = [
+        Diagnostic(place.line, None, "error", f"{name} is used, but no file or library defines it", place.file)
+        for name, place in reversed(undefined.items())
+    ]
+    # The linker's own lines say more than the "ld returned 1 exit status" that follows them.
+    return cited.compile_error(unlinked or [each for each in found if "ld returned" not in each.message], log)
+
+
+def _library_error(use: libraries.Use, log: str, simulated: bool) -> Error | None:
+    library, place = use.library, Place(use.line, use.file)
+    stem = library.link or "curand"
+    absent = re.search(rf'identifier "({stem}\w*)" is undefined|cannot find -l{stem}\b', log)
+    unlinked = re.search(rf"undefined reference to .{library.calls}", log)
+    if simulated and library.link and (absent or unlinked):
+        problem = f"{use.call} is part of {library.name}, which cuda:sim lacks, so the program was not run."
+        return Unsupported(place.cite(f"{problem} {_NEEDS_A_GPU}", use.source), use.line)
+    # If the call itself is known, the library is there and the fault is a misspelt name.
+    if library.wheel and absent and (absent[1] is None or f'identifier "{use.call}" is undefined' in log):
+        problem = f"{use.call} is part of {library.name}, which is not installed. Run: pip install {library.wheel}"
+        return DeviceUnavailable(place.cite(problem, use.source))
+    return None

@@ -1,0 +1,196 @@
+// The CUDA runtime of programs on the simulator. It unpacks the structs, whose layouts only the toolkit's own headers
+// know, and leaves the work to the Python classes in ../simulated.
+#include <cuda_runtime_api.h>
+#include <cxxabi.h>
+
+#include <map>
+#include <vector>
+
+#include "host_heap.h"
+#include "watch.h"
+
+typedef uintptr_t Word;
+
+static Word (*dispatch)(const char* name, const Word* arguments);
+
+template <class... Arguments>
+static cudaError_t call(const char* name, Arguments... arguments) {
+    const Word words[] = {(Word)arguments..., 0};
+    return (cudaError_t)dispatch(name, words);
+}
+
+// Calls that take only integers and pointers go to the method of their name. The label gives the symbol, since the
+// toolkit's header has declared the name with its real types.
+#define FORWARD(name, parameters, ...)                   \
+    Word forward_##name parameters __asm__(#name);       \
+    Word forward_##name parameters {                     \
+        const Word words[] = {__VA_ARGS__};              \
+        return dispatch(#name, words);                   \
+    }
+#include "forwarded_calls.h"
+
+// Device memory, by start and length. Its addresses are no host's, so host code faults on them.
+static std::map<char*, size_t> device_ranges;
+
+static bool is_device_memory(void* address) {
+    auto after = device_ranges.upper_bound((char*)address);
+    return after != device_ranges.begin() && (--after, (char*)address < after->first + after->second);
+}
+
+struct Configuration {
+    dim3 grid, block;
+    size_t shared;
+    void* stream;
+};
+
+// A stack, since a launch's arguments may launch.
+static thread_local std::vector<Configuration> configurations;
+
+static cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, void* stream,
+                          bool cooperative) {
+    return call("on_launch", kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, arguments, shared, stream,
+                cooperative);
+}
+
+static char* corner(cudaPitchedPtr memory, cudaPos position, size_t slice) {
+    return (char*)memory.ptr + ((position.z + slice) * memory.ysize + position.y) * memory.pitch + position.x;
+}
+
+extern "C" {
+
+void hpc_magic_connect(Word (*python)(const char*, const Word*)) { dispatch = python; }
+void hpc_magic_record(const char* kind, const char* name, int code, const char* text) { record(kind, name, code, text); }
+
+char* hpc_magic_demangle(const char* name) { return abi::__cxa_demangle(name, nullptr, nullptr, nullptr); }
+
+void hpc_magic_mark(char* start, size_t length) {
+    if (length) device_ranges[start] = length;
+    else device_ranges.erase(start);
+}
+
+// What the code that nvcc generates calls.
+
+void** __cudaRegisterFatBinary(void* wrapper) {
+    call("on_module", wrapper);
+    return (void**)wrapper;
+}
+
+void __cudaRegisterFatBinaryEnd(void**) {}
+void __cudaUnregisterFatBinary(void**) { call("on_exit"); }
+char __cudaInitModule(void**) { return 1; }
+
+void __cudaRegisterFunction(void** module, const char* stub, char*, const char* entry, int, uint3*, uint3*, dim3*,
+                            dim3*, int*) {
+    call("on_kernel", module, stub, entry);
+}
+
+void __cudaRegisterVar(void** module, char* shadow, char*, const char* name, int, size_t size, int, int) {
+    call("on_variable", module, shadow, name, size);
+}
+
+void __cudaRegisterManagedVar(void** module, void** pointer, char*, const char* name, int, size_t size, int, int) {
+    call("on_managed_variable", module, pointer, name, size);
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, void* stream) {
+    configurations.push_back({grid, block, shared, stream});
+    return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, void** stream) {
+    if (configurations.empty()) return call("on_unconfigured_launch");
+    Configuration last = configurations.back();
+    configurations.pop_back();
+    *grid = last.grid;
+    *block = last.block;
+    *shared = last.shared;
+    *stream = last.stream;
+    return cudaSuccess;
+}
+
+cudaError_t __cudaGetKernel(const void** kernel, const void* stub) {
+    *kernel = stub;
+    return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
+                               cudaStream_t stream) {
+    return launch(kernel, grid, block, arguments, shared, stream, false);
+}
+
+// The public calls that take or fill a struct.
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
+                             cudaStream_t stream) {
+    return launch(kernel, grid, block, arguments, shared, stream, false);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
+                                        cudaStream_t stream) {
+    return launch(kernel, grid, block, arguments, shared, stream, true);
+}
+
+#if CUDART_VERSION >= 11080
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
+    bool cooperative = false;
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        const cudaLaunchAttribute& attribute = config->attrs[i];
+        if (attribute.id == cudaLaunchAttributeCooperative) cooperative = attribute.val.cooperative;
+        if (attribute.id == cudaLaunchAttributeClusterDimension) return call("on_cluster_launch");
+    }
+    return launch(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream,
+                  cooperative);
+}
+#endif
+
+cudaError_t cudaRuntimeGetVersion(int* version) { return call("on_version", version, CUDART_VERSION); }
+cudaError_t cudaDriverGetVersion(int* version) { return call("on_version", version, CUDART_VERSION); }
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
+    *attributes = cudaFuncAttributes();
+    attributes->ptxVersion = attributes->binaryVersion = 80;
+    attributes->preferredShmemCarveout = -1;
+    return call("on_kernel_attributes", kernel, &attributes->sharedSizeBytes, &attributes->localSizeBytes,
+                &attributes->maxThreadsPerBlock, &attributes->numRegs, &attributes->maxDynamicSharedSizeBytes);
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+    *attributes = cudaPointerAttributes();
+    return call("on_pointer_attributes", pointer, &attributes->type, &attributes->device, &attributes->devicePointer,
+                &attributes->hostPointer);
+}
+
+cudaError_t cudaMalloc3D(cudaPitchedPtr* memory, cudaExtent extent) {
+    memory->xsize = extent.width;
+    memory->ysize = extent.height;
+    return cudaMallocPitch(&memory->ptr, &memory->pitch, extent.width, extent.height * extent.depth);
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr memory, int value, cudaExtent extent) {
+    cudaError_t error = cudaSuccess;
+    for (size_t slice = 0; slice < extent.depth && !error; slice++)
+        error = cudaMemset2D(corner(memory, cudaPos(), slice), memory.pitch, value, extent.width, extent.height);
+    return error;
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* copy) {
+    cudaError_t error = cudaSuccess;
+    for (size_t slice = 0; slice < copy->extent.depth && !error; slice++)
+        error = cudaMemcpy2D(corner(copy->dstPtr, copy->dstPos, slice), copy->dstPtr.pitch,
+                             corner(copy->srcPtr, copy->srcPos, slice), copy->srcPtr.pitch, copy->extent.width,
+                             copy->extent.height, copy->kind);
+    return error;
+}
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t) { return cudaMemcpy3D(copy); }
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+    if (!properties) return call("on_identity", 0, 0, device);
+    memset(properties, 0, sizeof *properties);
+    if (cudaError_t error = call("on_identity", properties->name, &properties->totalGlobalMem, device)) return error;
+    int value;
+#define FILL(field, attribute) properties->field = (cudaDeviceGetAttribute(&value, cudaDevAttr##attribute, 0), value);
+#include "properties.h"
+    return cudaSuccess;
+}
+}

@@ -1,0 +1,2 @@
+// Used where the toolkit has no NVTX.
+#include "../nvToolsExt.h"

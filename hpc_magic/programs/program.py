@@ -1,0 +1,128 @@
+"""One built program, ready to run on a GPU or on the simulator."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import pickle
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpc_magic.errors import Unsupported, format_bytes
+from hpc_magic.programs import process
+from hpc_magic.programs.arguments import Arguments
+from hpc_magic.programs.build import PROGRAM_FILE, RUNTIME_FILE, Binary, build
+from hpc_magic.programs.failures import Verdict, judge
+from hpc_magic.programs.simulated.client import Request, server
+from hpc_magic.source import Source, without_comments
+
+if TYPE_CHECKING:
+    from hpc_magic.core.device import Device
+
+MAX_OUTPUT = 8 << 20
+_READS_INPUT = re.compile(r"\b(?:scanf\s*\(|cin\s*>>|getline\s*\(\s*(?:std::)?cin\b)")
+
+
+@dataclass(frozen=True)
+class Program:
+    """`source` holds every file that a message may cite. `observe` is None, `check` or `trace`."""
+
+    folder: Path
+    binary: Binary
+    source: Source
+    device: Device
+    observe: str | None
+
+    @property
+    def reads_input(self) -> bool:
+        """Whether its text reads standard input."""
+        texts = [self.source.text, *(header.code for header in self.source.headers)]
+        return any(_READS_INPUT.search(without_comments(text)) for text in texts)
+
+    def results(self) -> list[Any]:
+        """After a run with `observe`, a `Report` or `Trace` for each kernel. Reports with findings come last."""
+        found = [pickle.loads(path.read_bytes()) for path in sorted(self.folder.glob("*.pickle"))]
+        return sorted(found, key=lambda report: not report.ok) if self.observe == "check" else found
+
+    def run(self, write: Callable[[str], object], stdin: bytes | None = None, profiler: Sequence[str] = ()) -> Verdict:
+        """Run it to its end, passing its output to `write` as it comes. `profiler` is a command to run it under."""
+        path, log, input_file = self.folder / PROGRAM_FILE, self.folder / "log", self.folder / "stdin"
+        log.unlink(missing_ok=True)
+        input_file.write_bytes(stdin or b"")
+        environment = {**os.environ, "HPC_MAGIC_PROGRAM_LOG": str(log)}
+
+        def start(output: int) -> process.Child:
+            if self.device.kind != "simulator":
+                return process.start(
+                    [*profiler, str(path)], _with_gpu_first(environment, self.device), input_file, output
+                )
+            request = Request(
+                program=str(path),
+                runtime=str(self.folder / RUNTIME_FILE),
+                stdin=str(input_file),
+                directory=os.getcwd(),
+                environment=environment,
+                registers=self.binary.registers,
+                observe=self.observe,
+                observations=str(self.folder),
+                source=self.source,
+                device_name=self.device.name,
+                device_memory=self.device.memory,
+            )
+            return server.start(request, output)
+
+        return judge(log, path, self.source, process.follow(start, _limited(write)))
+
+
+@contextlib.contextmanager
+def built(
+    sources: Sequence[Source], arguments: Arguments, device: Device, observe: str | None = None
+) -> Iterator[Program]:
+    """Build the sources into one program for `device`, which must be the simulator if `observe` is given."""
+    if device.framework != "cuda" or "/" in device.id:
+        raise Unsupported(f"A program with main() runs on this machine's CUDA devices, not on {device.id}.")
+    architecture = None
+    if device.kind == "simulator":
+        server.warm_up()  # It starts while nvcc works.
+    else:
+        architecture = str(device.info["arch"])
+    if observe == "check":
+        # Optimised code drops and merges the accesses that the check is about.
+        arguments = dataclasses.replace(arguments, passed=[*arguments.passed, "-G"])
+    binary = build(sources, arguments, architecture)
+    cited = dataclasses.replace(sources[0], headers=tuple(header for each in sources for header in each.headers))
+    with tempfile.TemporaryDirectory(prefix="hpc_magic_") as folder:
+        binary.save(Path(folder))
+        yield Program(Path(folder), binary, cited, device, observe)
+
+
+def _with_gpu_first(environment: dict[str, str], device: Device) -> dict[str, str]:
+    """Programs use GPU 0 unless they choose, so number the chosen one 0."""
+    from hpc_magic.core.registry import devices
+
+    index = int(device.id.partition(":")[2])
+    if index == 0:
+        return environment
+    listed = environment.get("CUDA_VISIBLE_DEVICES")
+    visible = listed.split(",") if listed else [str(number) for number in range(len(devices("cuda", "gpu")))]
+    return {**environment, "CUDA_VISIBLE_DEVICES": ",".join([visible.pop(index), *visible])}
+
+
+def _limited(write: Callable[[str], object]) -> Callable[[str], None]:
+    """A program that prints without end must not take the notebook down with it."""
+    room = MAX_OUTPUT
+
+    def write_some(text: str) -> None:
+        nonlocal room
+        if room >= 0:
+            write(text[:room])
+            room -= len(text)
+            if room < 0:
+                write(f"\n[Output past {format_bytes(MAX_OUTPUT)} is not shown. Write large results to a file.]\n")
+
+    return write_some

@@ -1,0 +1,42 @@
+"""Why CUDA refuses a launch's shape. These limits are the same on every NVIDIA GPU."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+MAX_THREADS = 1024
+MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+DEFAULT_MAX_SHARED = 48 * 1024
+
+
+def shape_problem(grid: Sequence[int], block: Sequence[int]) -> str | None:
+    """What is wrong with `<<<grid, block>>>`, and the cure; or None."""
+    if 0 in grid:
+        return f"its grid is {_spelled(grid)} blocks. Round up when you divide: (n + threads - 1) / threads."
+    if 0 in block:
+        return f"its block is {_spelled(block)} threads, and needs at least one."
+    if (threads := math.prod(block)) > MAX_THREADS:
+        size = _spelled(block) if threads == block[0] else f"{_spelled(block)} = {threads}"
+        return f"its block has {size} threads, and the limit is {MAX_THREADS}. Use more blocks of fewer threads."
+    for what, sizes, limits in (("block", block, MAX_BLOCK), ("grid", grid, MAX_GRID)):
+        for axis, size, limit in zip("xyz", sizes, limits, strict=True):
+            if size > limit:
+                return f"its {what} is {size} long in {axis}, and the limit is {limit}."
+    return None
+
+
+def shared_problem(asked: int, limit: int) -> str:
+    """What to say of a launch that asks for too much dynamic shared memory."""
+    return (
+        f"it asks for {asked} bytes of dynamic shared memory, and the limit is {limit}. Use smaller tiles, or raise "
+        "the limit with cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)."
+    )
+
+
+def _spelled(sizes: Sequence[int]) -> str:
+    shown = list(sizes)
+    while len(shown) > 1 and shown[-1] == 1:
+        shown.pop()
+    return " x ".join(map(str, shown))

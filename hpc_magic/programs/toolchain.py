@@ -1,0 +1,133 @@
+"""Finds nvcc, its host compiler, and NVIDIA's profilers."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpc_magic.errors import DeviceUnavailable, Unsupported
+from hpc_magic.programs.defaults import Profiler
+from hpc_magic.programs.process import capture
+
+_OLDEST_CUDA = (11, 2)
+_INSTALL_NVCC = "Run: pip install 'hpc-magic[nvcc]', or set HPC_MAGIC_NVCC to the path of an nvcc."
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """An nvcc and the C++ compiler under it. The repr changes whenever either does."""
+
+    nvcc: str
+    version: tuple[int, int]
+    host_compiler: str
+    banners: tuple[str, str]
+
+    def command(self) -> list[str]:
+        """The start of every nvcc command line."""
+        # Distributions move to a new g++ long before NVIDIA lists it. If it really cannot serve, the build fails.
+        return [self.nvcc, "-ccbin", self.host_compiler, "-allow-unsupported-compiler", "-Wno-deprecated-gpu-targets"]
+
+    def library_folders(self) -> list[Path]:
+        """Where the toolkit around nvcc keeps its own libraries."""
+        home = _home_of(self.nvcc, self.banners[0])
+        return [folder for name in ("lib64", "lib") if (folder := home / name).is_dir()]
+
+    def has_library(self, name: str) -> bool:
+        """Whether the toolkit itself can serve `-lname`."""
+        return any((folder / f"lib{name}.so").exists() for folder in self.library_folders())
+
+    def wheel_folders(self, name: str) -> list[Path]:
+        """The `include` or `lib` folders of NVIDIA's installed wheels for this major version of CUDA."""
+        pattern = f"cu{self.version[0]}/{name}" if self.version[0] >= 13 else f"*/{name}"
+        found = [folder for root in _wheel_roots() for folder in sorted(root.glob(pattern))]
+        return [folder for folder in found if self.version[0] >= 13 or not re.fullmatch(r"cu\d+", folder.parent.name)]
+
+
+def find_toolchain(host_compiler: str | None = None) -> Toolchain:
+    """The system's nvcc, or else NVIDIA's wheel. `host_compiler` is the user's `-ccbin`."""
+    if sys.platform != "linux":
+        raise Unsupported(
+            "Programs with main() are built by nvcc for Linux: on Windows, run Jupyter under WSL. "
+            "Kernels without main() run here too: remove main() and launch them from Python."
+        )
+    nvcc, version, banner = _find_nvcc()
+    host = _find_host_compiler(host_compiler or os.environ.get("NVCC_CCBIN"))
+    return Toolchain(nvcc, version, host, (banner, _banner(host)))
+
+
+def _find_nvcc() -> tuple[str, tuple[int, int], str]:
+    if chosen := os.environ.get("HPC_MAGIC_NVCC"):
+        candidates = [chosen]
+    else:
+        candidates = ["nvcc", *(f"{folder}/nvcc" for folder in _toolkit_folders())]
+        candidates += [str(path) for root in _wheel_roots() for path in sorted(root.glob("*/bin/nvcc"), reverse=True)]
+    refused = []
+    for path in filter(None, map(shutil.which, candidates)):
+        banner = _banner(path)
+        release = re.search(r"release (\d+)\.(\d+)", banner)
+        if release and (version := (int(release[1]), int(release[2]))) >= _OLDEST_CUDA:
+            return path, version, banner
+        refused.append(f"{path} is older than CUDA 11.2, or broken. ")
+    raise DeviceUnavailable(
+        f"A program with main() needs nvcc. Looked for: {', '.join(candidates)}. {''.join(refused)}{_INSTALL_NVCC}"
+    )
+
+
+def _find_host_compiler(chosen: str | None) -> str:
+    if chosen and os.path.isdir(chosen):
+        chosen = os.path.join(chosen, "g++")
+    candidates = [chosen] if chosen else ["g++", "clang++"]
+    for path in filter(None, map(shutil.which, candidates)):
+        return path
+    raise DeviceUnavailable(
+        f"nvcc needs a C++ compiler for a program's host code, and there is no {' or '.join(candidates)} here. "
+        "Run: sudo apt install g++ (Debian, Ubuntu), sudo dnf install gcc-c++ (Fedora), or conda install gxx."
+    )
+
+
+def find_profiler(profiler: Profiler) -> str:
+    """The path of ncu or nsys."""
+    folders = [*_toolkit_folders(), *sorted(glob.glob("/opt/nvidia/nsight-*/*"), reverse=True)]
+    candidates = [
+        profiler.value,
+        *(f"{folder}/{inner}{profiler.value}" for folder in folders for inner in ("", "bin/")),
+    ]
+    for path in filter(None, map(shutil.which, candidates)):
+        return path
+    product = "Nsight Compute" if profiler is Profiler.NCU else "Nsight Systems"
+    raise DeviceUnavailable(
+        f"There is no {profiler.value} on PATH or in the CUDA toolkit. Install {product}, or use --trace instead."
+    )
+
+
+def _toolkit_folders() -> list[str]:
+    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda", "/opt/cuda"]
+    return [f"{home}/bin" for home in homes if home]
+
+
+def _wheel_roots() -> list[Path]:
+    spec = importlib.util.find_spec("nvidia")
+    return [Path(folder) for folder in spec.submodule_search_locations or ()] if spec else []
+
+
+def _banner(path: str) -> str:
+    return _banner_of(path, os.stat(path).st_mtime_ns)
+
+
+@functools.cache
+def _banner_of(path: str, modified: int) -> str:
+    return capture([path, "--version"])[1]
+
+
+@functools.cache
+def _home_of(nvcc: str, banner: str) -> Path:
+    """The nvcc on PATH may be a script that calls the real one, so ask it."""
+    top = re.search(r"^#\$ TOP=(.+)$", capture([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull])[1], re.MULTILINE)
+    return Path(top[1]).resolve() if top else Path(nvcc).resolve().parent.parent

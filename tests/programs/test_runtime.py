@@ -1,0 +1,29 @@
+"""Right programs give the same output on the simulator and on a GPU."""
+
+import pytest
+
+pytestmark = pytest.mark.frameworks("cuda")
+
+OUTPUTS = {
+    "plain": "3 6 9 12 15 0\n",
+    "order": "host\nkernel 0\nwaited\n",
+    "unwaited": "kernel 0\n",
+    "symbols": "106\n",
+    "managed": "321 24\n",
+    "pitched": "1 2 3 14 15 16\n",
+    "volume": "1 12 23 34 45 56\n",
+    "streams": "2 4 6 8 10 12\n1\n",
+    "registered": "-1 -2 -3 -4 -5 -6\n",
+    "removed": "12 1 1 1\n",
+    "properties": "32 64 49152 1 1\n",
+    "large-shared": "6 5 4 3 2 1\n",
+    "cooperative": "2 3 4 5 6 1\n",
+    "threads": "0 2 6 12 20 30\n",
+    "own-globals": "42\n",
+}
+
+
+@pytest.mark.parametrize("part", OUTPUTS)
+def test_output(device, cuda, sources, capsys, part):
+    assert cuda(f"--stdin {part}", sources["runtime"]) is None
+    assert capsys.readouterr() == (OUTPUTS[part], "")
