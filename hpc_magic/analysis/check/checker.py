@@ -1,0 +1,113 @@
+"""The observer behind `check`: sets up the native code's tables, and reads its hits."""
+
+from __future__ import annotations
+
+import functools
+
+from hpc_magic.analysis.check import callbacks, ordering, shadow, state
+from hpc_magic.analysis.check.findings import Evidence
+from hpc_magic.analysis.check.report import Report
+from hpc_magic.analysis.check.steps import describe
+from hpc_magic.analysis.observe import blocks
+from hpc_magic.analysis.observe.context import Context
+from hpc_magic.analysis.observe.memory import Arena
+from hpc_magic.errors import KernelFault
+from hpc_magic.simulator.native import Library
+from hpc_magic.simulator.observer import Callbacks, Plan
+
+_EVENTS = "block_start block_resume block_end access fence enter barrier barrier_release warp_sync"
+
+
+@functools.cache
+def _library() -> Library:
+    return Library(blocks, state, ordering, shadow, callbacks)
+
+
+class Checker:
+    """Observes one launch. Afterwards `report()` says what it found."""
+
+    prints = False
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._evidence: Evidence | None = None
+
+    def begin(self, plan: Plan) -> Callbacks:
+        """Build the tables."""
+        steps, self._origins = describe(plan.sites, self._context.source)
+        threads = self._context.subject(plan).threads
+        shared = [region.start + region.nbytes for region in plan.regions if region.space == "shared"]
+        shared_bytes = _whole_words(max(shared, default=0))
+        has_fences = any(step.get("fence") for step in steps)
+        self._plan = plan
+        self._arena = arena = Arena(state.Block.SIZE + 8 * 32 * threads + shadow.SHADOW_FACTOR * shared_bytes)
+        self._hits = arena.structs(state.Hit, state.HIT_SLOTS)
+        self._state = check = state.Check.at(arena.zeros(state.Check.SIZE + shadow.Access.SIZE, "u1").ctypes.data)
+        check.pool, check.hits = arena.pool.pointer, self._hits.ctypes.data
+        check.steps = arena.table(state.Step, steps).ctypes.data
+        check.areas = arena.table(state.Area, self._areas()).ctypes.data
+        check.spare_hit = arena.structs(state.Hit, 1).ctypes.data
+        check.published = arena.structs(state.Coverage, len(plan.blocks) if has_fences else 0).ctypes.data
+        check.flags = arena.zeros(state.FLAG_SLOTS).ctypes.data
+        check.threads, check.shared_bytes, check.has_fences = threads, shared_bytes, has_fences
+        check.clock_bits = shadow.STAMP_BITS - (len(plan.blocks) - 1).bit_length()
+        return Callbacks(context=check.pointer, **{name: _library().address(name) for name in _EVENTS.split()})
+
+    def end(self) -> None:
+        """Keep the hits, and let the shadow go."""
+        hits = self._hits[self._hits["key"] != 0]
+        self._evidence = Evidence(
+            subject=self._context.subject(self._plan),
+            arrays=self._context.arrays(self._plan),
+            origins=self._origins,
+            hits=sorted(hits, key=lambda hit: int(hit["order"])),
+            blocks=self._plan.blocks,
+            has_fences=bool(self._state.has_fences),
+            clock_ran_out=bool(self._state.clock_ran_out),
+            shadow_bytes=self._state.shadow_bytes,
+        )
+        arena = self._arena
+        del self._arena, self._state, self._plan, self._hits
+        arena.raise_if_starved()
+
+    def report(self, fault: KernelFault | None = None) -> Report:
+        """The findings. A `fault` that ended the run is raised, unless they may be its cause."""
+        report = self._evidence.report(fault) if self._evidence else None
+        if fault is not None and (report is None or report.ok):
+            raise fault
+        assert report is not None, "the launch has not run"
+        return report
+
+    def _areas(self) -> list[dict[str, int]]:
+        regions, context = self._plan.regions, self._context
+        areas = [
+            {"shared": int(each.space == "shared"), "const": context.is_const(each), "unset": context.is_unset(each)}
+            for each in regions
+        ]
+        for area, region in zip(areas, regions, strict=True):
+            area["start"] = region.start
+        for group in self._overlapping():
+            # Memory that nothing may write cannot race.
+            if any(areas[index]["unset"] or not areas[index]["const"] for index in group):
+                base = regions[group[0]].start & -4
+                span = _whole_words(max(regions[index].start + regions[index].nbytes for index in group) - base)
+                pages = self._arena.zeros((span >> shadow.PAGE_BITS) + 1).ctypes.data
+                for index in group:
+                    areas[index].update(pages=pages, span=span, start=regions[index].start - base)
+        return areas
+
+    def _overlapping(self) -> list[list[int]]:
+        """The global regions, in groups that share memory."""
+        groups: list[list[int]] = []
+        stop = 0
+        for index, region in sorted(enumerate(self._plan.regions), key=lambda pair: pair[1].start):
+            if region.space == "global" and region.nbytes:
+                if region.start >= stop:
+                    groups.append([])
+                groups[-1].append(index)
+                stop = max(stop, region.start + region.nbytes)
+        return groups
+
+
+def _whole_words(nbytes: int) -> int:
+    return (nbytes + 3) & -4

@@ -1,0 +1,214 @@
+"""What a finding says: who did what where, and the likely cure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hpc_magic.analysis.check import state
+from hpc_magic.analysis.check.steps import Origin
+from hpc_magic.analysis.observe.subject import WARP, Array, Place, Subject, coordinates, counted, lane_ranges
+
+_NEAR_NULL = 1 << 32
+_OTHERS_NAMED = 4
+_WORDS = {
+    "cuda": {
+        "barrier": "__syncthreads()",
+        "atomic": "atomicAdd",
+        "fence": "__threadfence()",
+        "dynamic": "Its size is the third number in the launch's brackets, in bytes.",
+    },
+    "opencl": {
+        "barrier": "barrier(CLK_LOCAL_MEM_FENCE)",
+        "atomic": "atomic_add",
+        "fence": "mem_fence(CLK_GLOBAL_MEM_FENCE)",
+        "dynamic": "Its size is the count in hpc.local(dtype, count).",
+    },
+}
+
+
+class Occurrence(NamedTuple):
+    """A `state.Hit`, with its numbers looked up."""
+
+    kind: int
+    order: int
+    count: int  # type: ignore[assignment]
+    origin: Origin
+    other_origin: Origin | None
+    array: Array | None
+    relation: int
+    block: int
+    thread: int
+    other_block: int
+    other_thread: int
+    offset: int
+    address: int
+    size: int
+    mask: int
+    other_mask: int
+
+    @property
+    def places(self) -> list[Place]:
+        """Its lines. Of a read and a write, the read comes first: that is where the wrong value appears."""
+        origins = [self.origin, self.other_origin] if self.other_origin else [self.origin]
+        return [origin.place for origin in sorted(origins, key=lambda origin: origin.kind != "load")]
+
+    @property
+    def element(self) -> str:
+        """The element that was accessed."""
+        if self.array is None or not self.array.name:
+            return "a local array" if self.array else f"address {self.address % 2**64:#x}"
+        return self.array.element(self.offset // self.array.itemsize)
+
+
+def explain(subject: Subject, group: list[Occurrence]) -> tuple[str, str, Occurrence]:
+    """The problem and the cure for occurrences with one cause, and the one that they tell of."""
+    first = group[0]
+    if first.kind == state.RACE:
+        # The widest race decides the cure.
+        lead = max(group, key=lambda each: (each.relation, len({*each.places}), _has_read(each), -each.order))
+        return _race(subject, lead, group), _race_cure(subject, lead, group), lead
+    if first.kind >= state.SKIPPED_BARRIER:
+        return *(_barrier if first.kind <= state.DEADLOCK else _mask)(subject, first), first
+    tell = {state.OUTSIDE: _outside, state.MISALIGNED: _misaligned, state.UNSET: _unset, state.CONST_WRITE: _const}
+    problem, cure = tell[first.kind](subject, first)
+    others = {each.array: f"{_verb(each.origin)} {each.element}" for each in group[::-1] if each.array != first.array}
+    also = f" The line also {_listed([*others.values()][::-1])}." if others else ""
+    return f"{subject.thread_name(first.block, first.thread)} {problem}.{also}", cure, first
+
+
+def remark(subject: Subject, each: Occurrence) -> str:
+    """A note on something that is harmless as it stands."""
+    if each.kind == state.SAME_VALUE:
+        return f"{each.origin.place}: several threads write the same value to {each.element}. One would be enough."
+    return (
+        f"{each.origin.place}: {subject.thread_name(each.block, each.other_thread)} returns before this barrier. "
+        "NVIDIA's current GPUs allow that; OpenCL and older GPUs do not."
+    )
+
+
+def _verb(origin: Origin) -> str:
+    return {"load": "reads", "store": "writes", "atomic": "atomically updates"}[origin.kind]
+
+
+def _listed(words: list[str]) -> str:
+    if len(words) > _OTHERS_NAMED:
+        words = [*words[:_OTHERS_NAMED], f"{len(words) - _OTHERS_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _has_read(race: Occurrence) -> bool:
+    return race.origin.kind == "load" or (race.other_origin is not None and race.other_origin.kind == "load")
+
+
+def _outside(subject: Subject, each: Occurrence) -> tuple[str, str]:
+    array, access = each.array, f"{_verb(each.origin)} {each.element}"
+    if array is None:
+        if abs(each.address) < _NEAR_NULL:
+            return f"{access}, through a null pointer", "Pass an array for it, or test the pointer first."
+        return f"{access}, which is in no array", "The pointer was never set, or the index is far too large."
+    if not array.name:
+        return f"{_verb(each.origin)} outside its local variables", "Compare the index with the array's size."
+    extent = " x ".join(map(str, array.shape)) + " elements" if len(array.shape) > 1 else counted(array.size, "element")
+    if 0 <= each.offset < array.size * array.itemsize:
+        access = f"{_verb(each.origin)} {each.size} bytes from {each.element} on"
+    if each.offset < 0:
+        cure = "The index is negative: treat the first elements apart."
+    elif array.dynamic:
+        cure = _WORDS[subject.source.language]["dynamic"]
+    elif array.space == "global":
+        cure = f"Guard the access, as in `if (i < n)`, with an n of at most {array.size}."
+    else:
+        cure = f"Keep the index inside {array.name}, or declare it larger."
+    return f"{access}; {array.name} has {extent}", cure
+
+
+def _misaligned(subject: Subject, each: Occurrence) -> tuple[str, str]:
+    where = f"byte {each.offset} of {each.array.name}" if each.array and each.array.name else each.element
+    problem = f"{_verb(each.origin)} {each.size} bytes at {where}, whose address is no multiple of {each.size}"
+    return problem, "Cast only pointers that are aligned for the wider type, or access the elements one by one."
+
+
+def _unset(subject: Subject, each: Occurrence) -> tuple[str, str]:
+    if each.array and each.array.space == "shared":
+        barrier = _WORDS[subject.source.language]["barrier"]
+        cure = f"Shared memory does not start at zero: set every element that is read, then call {barrier}."
+        return f"{_verb(each.origin)} {each.element}, which no thread of its block has set", cure
+    cure = "The array was allocated but never filled. Start it from data or from zeros (hpc.zeros), or write it first."
+    return f"{_verb(each.origin)} {each.element}, which nothing has set", cure
+
+
+def _const(subject: Subject, each: Occurrence) -> tuple[str, str]:
+    name = each.array.name if each.array else "the array"
+    cure = "A const array is never copied back, so the write can be lost. Remove the const and the cast."
+    return f"{_verb(each.origin)} {each.element}, but {name} is const", cure
+
+
+def _race(subject: Subject, race: Occurrence, group: list[Occurrence]) -> str:
+    assert race.other_origin is not None
+    sides = [(race.origin, race.block, race.thread), (race.other_origin, race.other_block, race.other_thread)]
+    (origin, block, thread), (other, other_block, other_thread) = sorted(sides, key=lambda side: side[0].kind != "load")
+    rival = subject.thread_name(other_block, other_thread)
+    if race.relation != state.OTHER_BLOCK:
+        nearest = "warp" if race.relation == state.SAME_WARP else "block"
+        rival = f"thread {coordinates(other_thread, subject.block)} of the same {nearest}"
+    text = (
+        f"{subject.thread_name(block, thread)} {_verb(origin)} {race.element}, and {rival} {_verb(other)} it on "
+        f"{other.place}. Nothing decides which comes first."
+    )
+    arrays = dict.fromkeys(each.array.name for each in group if each.array and each.array != race.array)
+    lines = sorted({place.line for each in group for place in each.places if place not in race.places})
+    if arrays or lines:
+        where = f"on line{'s' if len(lines) > 1 else ''} {_listed([*map(str, lines)])}" if lines else ""
+        text += f" The same happens {' '.join(filter(None, [arrays and f'to {_listed([*arrays])}', where]))}."
+    return text
+
+
+def _race_cure(subject: Subject, race: Occurrence, group: list[Occurrence]) -> str:
+    assert race.other_origin is not None and race.array is not None
+    words, pair = _WORDS[subject.source.language], (race.origin, race.other_origin)
+    barrier = words["barrier"].replace("LOCAL", "GLOBAL" if race.array.space == "global" else "LOCAL")
+    if all(origin.kind == "atomic" for origin in pair):
+        return "An atomic that ends in _block is atomic within one block only: use the plain one."
+    stores = [each for each in group if not _has_read(each) and len({*each.places}) == 1 and each.array == race.array]
+    if stores and any(map(_has_read, group)):
+        return f"Several threads update one element: use an atomic such as {words['atomic']}, or a reduction."
+    if stores:
+        return "Give each thread an element of its own, or let one thread write it."
+    if race.relation == state.OTHER_BLOCK:
+        return (
+            "No barrier reaches across blocks. Use two launches or a separate output array; to hand data over "
+            f"behind a flag, call {words['fence']} after writing it."
+        )
+    if race.relation == state.SAME_WARP and subject.source.language == "cuda":
+        barrier += " (or __syncwarp(), since even a warp's threads do not run in step)"
+    first, second = sorted(origin.place for origin in pair)
+    if first == second:
+        return f"Read into a variable, call {barrier}, write, and call it again before the next read."
+    between = [subject.source.line(number, first.file) or "" for number in range(first.line, second.line)]
+    if any(words["barrier"].partition("(")[0] in text for text in between):
+        return f"If a loop comes round from {second} to {first}, it needs another {barrier} after {second}."
+    return f"Call {barrier} between {first} and {second}."
+
+
+def _barrier(subject: Subject, each: Occurrence) -> tuple[str, str]:
+    cure = "Every thread of a block must reach the same barrier, equally often: move it out of the branch or loop."
+    waiter, other = subject.thread_name(each.block, each.thread), coordinates(max(each.other_thread, 0), subject.block)
+    if each.other_origin is not None:
+        return f"{waiter} waits at this barrier, but thread {other} waits at one on {each.other_origin.place}.", cure
+    problem = (
+        f"only {each.size} of the {subject.threads} threads of {subject.block_name(each.block)} reach this barrier"
+    )
+    ending = ", and they wait for ever." if each.kind == state.DEADLOCK else f"; thread {other} never does."
+    return problem + ending, cure
+
+
+def _mask(subject: Subject, each: Occurrence) -> tuple[str, str]:
+    caller = f"{subject.thread_name(each.block, each.thread)} (lane {each.thread % WARP})"
+    mask, culprits = f"{each.mask:#010x}", lane_ranges(each.other_mask)
+    cure = "The mask must name exactly the lanes that make the call: take it from __ballot_sync before the branch."
+    if each.kind == state.NOT_IN_MASK:
+        return f"{caller} passes the mask {mask}, which leaves out {culprits}, itself included.", cure
+    if each.kind == state.ABSENT_LANES:
+        return f"{caller} passes the mask {mask}, but the call is skipped by {culprits}.", cure
+    problem = f"{caller} shuffles from {culprits}, which takes no part, so the value is undefined (mask {mask})."
+    return problem, "Keep every lane in the shuffle, and give those without data a neutral value such as 0."

@@ -1,0 +1,175 @@
+"""The records that the checker's native code works on, and its table of hits."""
+
+from hpc_magic.analysis.observe.blocks import Pool, slot_of
+from hpc_magic.simulator.native import Struct, Words, inline, shift_right, words
+
+# What a hit is.
+OUTSIDE, MISALIGNED, CONST_WRITE, UNSET, RACE, SAME_VALUE = range(1, 7)
+SKIPPED_BARRIER, OTHER_BARRIER, DEADLOCK, RETURNED_EARLY, NOT_IN_MASK, ABSENT_LANES, ABSENT_SOURCE = range(7, 14)
+# How two threads of a race are related.
+SAME_WARP, SAME_BLOCK, OTHER_BLOCK = range(3)
+# How far a fence or an atomic reaches. 0 is not at all.
+BLOCK_SCOPE, GRID_SCOPE = 1, 2
+# What lanes do in a basic block. With 0 it is neither: a closing brace, say.
+WORKS, RETURNS = 1, 2
+
+HIT_SLOTS = 1 << 13
+FLAG_SLOTS = 1 << 12
+FULL_WARP = 0xFFFFFFFF
+_HASH = 0x9E3779B97F4A7C15
+
+
+class Step(Struct):
+    """What the checker needs to know about one of the simulator's sites."""
+
+    origin: int
+    """Sites of one kind on one line share an origin. It is 0 for those that are not checked."""
+    size: int
+    reads: int
+    writes: int
+    atomic: int
+    """The scope within which the access cannot race with other atomic ones."""
+    signals: int
+    """Whether it may raise or see a flag: it is atomic or volatile."""
+    fence: int
+    """The scope within which it publishes the thread's earlier accesses."""
+    tolerant: int
+    """Whether it is in a library that reads unset memory and absent lanes on purpose."""
+    whole_block: int
+    """A barrier: every thread of the block must reach it."""
+    aligned: int
+    """A barrier: all must reach this very one."""
+    orders: int
+    """A warp sync: it orders memory too, as only __syncwarp does."""
+    shuffles: int
+    """A warp sync: 1 for a shuffle up, whose first lanes never have a source, and 2 for another shuffle."""
+    role: int
+    """A basic block: WORKS or RETURNS."""
+
+
+class Area(Struct):
+    """How one of the simulator's regions is shadowed. Regions that overlap share their shadow."""
+
+    shared: int
+    pages: int
+    """A global region's table of shadow pages, or 0 if it needs none."""
+    span: int
+    """The bytes that the table covers."""
+    start: int
+    """Where the region starts in what is covered."""
+    const: int
+    unset: int
+
+
+class Coverage(Struct):
+    """The accesses of a block that its fences cover."""
+
+    whole: int
+    """All those before this time."""
+    own: int
+    """And those before this time of the threads that `warps` and `lanes` both name."""
+    warps: int
+    lanes: int
+    signal: int
+    """The number of the first signal that published this, or 0."""
+
+
+class Block(Struct):
+    """A live block. After it come each thread's times of syncing with its warp's lanes, and the shared shadow."""
+
+    clock: int
+    barrier_time: int
+    acquired_by_all: int
+    partly_synced: int
+    first_barrier: int
+    """The site, plus 1, at which the first thread arrived at the barrier that is filling."""
+    first_thread: int
+    warp_time: Words = words(32)
+    arrived: Words = words(32)
+    returned: Words = words(32)
+    fenced: Words = words(10)
+    """A `Coverage` for each scope, not yet published."""
+    published: Words = words(5)
+    """The `Coverage` that the block's own threads can acquire."""
+    acquired: Words = words(1024)
+    """The number of the latest signal that each thread has seen."""
+
+
+class Hit(Struct):
+    """One kind of trouble at one pair of origins: how often it occurred, and its first occurrence."""
+
+    key: int
+    order: int
+    count: int
+    kind: int
+    origin: int
+    other_origin: int
+    region: int
+    relation: int
+    block: int
+    thread: int
+    other_ordinal: int
+    other_thread: int
+    offset: int
+    address: int
+    size: int
+    mask: int
+    other_mask: int
+
+
+class Check(Struct):
+    """The context of every callback."""
+
+    pool: int
+    steps: int
+    areas: int
+    hits: int
+    hit_count: int
+    block: int
+    threads: int
+    shared_bytes: int
+    clock_bits: int
+    clock_ran_out: int
+    has_fences: int
+    published: int
+    """A `Coverage` for each block, which other blocks can acquire."""
+    signals: int
+    flags: int
+    """The number of the latest signal raised at each address, by hash."""
+    shadow_bytes: int
+    spare_hit: int
+
+
+@inline
+def pool_of(check: Check) -> Pool:
+    return Pool.at(check.pool)
+
+
+@inline
+def lanes_in(check: Check, warp: int) -> int:
+    """The lanes that a warp has: the last of a block may be short."""
+    return (1 << min(check.threads - 32 * warp, 32)) - 1
+
+
+@inline
+def hashed(key: int, slots: int) -> int:
+    return shift_right(key * _HASH, 40) & (slots - 1)
+
+
+def hit(check: Check, kind: int, origin: int, other_origin: int, region: int, relation: int, thread: int) -> Hit:
+    """Count an occurrence. The caller adds details to the result, which only the first occurrence keeps."""
+    key = kind | relation << 4 | origin << 6 | other_origin << 22 | (region + 1) << 38
+    index = hashed(key, HIT_SLOTS)
+    found = Hit.at(check.hits, index)
+    while found.key and found.key != key:
+        index = (index + 1) & (HIT_SLOTS - 1)
+        found = Hit.at(check.hits, index)
+    if found.key:
+        found.count += 1
+    if found.key or check.hit_count == HIT_SLOTS // 2:
+        return Hit.at(check.spare_hit)
+    check.hit_count += 1
+    found.key, found.order, found.count, found.kind = key, check.hit_count, 1, kind
+    found.origin, found.other_origin, found.region, found.relation = origin, other_origin, region, relation
+    found.block, found.thread = slot_of(check.block).number, thread
+    return found

@@ -1,0 +1,85 @@
+"""Describes the simulator's sites to the checker's native code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hpc_magic.analysis.check.shadow import ORIGIN_BITS
+from hpc_magic.analysis.check.state import BLOCK_SCOPE, GRID_SCOPE, RETURNS, WORKS
+from hpc_magic.analysis.observe.subject import Place
+from hpc_magic.errors import Unsupported
+from hpc_magic.simulator.observer import Site
+from hpc_magic.source import Source, without_comments
+
+_TOLERANT_LIBRARIES = re.compile(r"[/\\](?:cub|thrust|cooperative_groups)\b|^(?:cub|thrust|cooperative_groups)\b")
+_RELEASING = ("release", "acq_rel", "sc")
+_RETRIES = {"cas", "min", "max"}
+
+
+class Origin(NamedTuple):
+    """Something that a line does: a site's `kind`, with its `manner`."""
+
+    place: Place
+    kind: str
+    manner: str
+    """`volatile`, `atomic`, `block-atomic`, `retry` (an atomic that code often peeks before), or empty."""
+
+
+def describe(sites: Sequence[Site], source: Source) -> tuple[list[dict[str, int]], list[Origin]]:
+    """The fields of each site's `Step`, and the origins that they number."""
+    origins = {Origin(Place(0), "other", ""): 0}
+    roles = _line_roles(source)
+    steps = []
+    for site in sites:
+        if site.kind == "enter":
+            lines = [line for line, _, _ in site.work if line in roles]
+            steps.append({"role": roles[max(lines)] if lines else 0})
+        elif site.internal or site.kind in ("branch", "other"):
+            steps.append({})
+        else:
+            origin = Origin(Place(site.line or 0, site.file), site.kind, _manner(site))
+            steps.append({"origin": origins.setdefault(origin, len(origins)), **_fields(site)})
+    if len(origins) > 1 << ORIGIN_BITS:
+        raise Unsupported(f"check follows up to {1 << ORIGIN_BITS:,} lines that access memory. Split the kernel.")
+    return steps, list(origins)
+
+
+def _manner(site: Site) -> str:
+    if site.kind not in ("load", "store", "atomic") or not (site.ordering or site.kind == "atomic"):
+        return ""
+    if site.ordering == "volatile" and not site.library:
+        return "volatile"
+    if site.scope == "cta":
+        return "block-atomic"
+    return "retry" if _RETRIES & set(site.opcode.split(".")) else "atomic"
+
+
+def _fields(site: Site) -> dict[str, int]:
+    parts, manner = site.opcode.split("."), _manner(site)
+    scope = BLOCK_SCOPE if site.scope == "cta" else GRID_SCOPE
+    writes = site.kind in ("store", "atomic")
+    return {
+        "size": site.size,
+        "reads": site.kind in ("load", "atomic") and "exch" not in parts,
+        "writes": writes,
+        "atomic": scope if manner not in ("", "volatile") else 0,
+        "signals": bool(manner),
+        "fence": scope if site.kind == "fence" or (writes and site.ordering in _RELEASING) else 0,
+        "tolerant": bool(_TOLERANT_LIBRARIES.search(site.library)),
+        "whole_block": site.kind == "barrier" and not site.partial,
+        "aligned": site.kind == "barrier" and not site.partial and (parts[0] == "bar" or "aligned" in parts),
+        "orders": parts[:2] == ["bar", "warp"],
+        "shuffles": 0 if parts[0] != "shfl" else 1 if "up" in parts else 2,
+    }
+
+
+def _line_roles(source: Source) -> dict[int, int]:
+    """CUDA lets a thread that has returned miss a barrier; OpenCL does not."""
+    if source.language != "cuda":
+        return {}
+    lines = enumerate(without_comments(source.text).split("\n"), source.first_line)
+    return {
+        number: RETURNS if re.search(r"\breturn\s*;", text) else WORKS for number, text in lines if text.strip("} \t")
+    }

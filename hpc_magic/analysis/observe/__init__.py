@@ -1,0 +1,1 @@
+"""What `check` and `trace` share as observers of a simulated launch."""

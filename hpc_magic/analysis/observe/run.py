@@ -1,0 +1,75 @@
+"""Runs a `Launch` on the simulator under an observer, on copies of its arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from hpc_magic.analysis.observe.context import Argument, Context
+from hpc_magic.analysis.observe.subject import linear_block
+from hpc_magic.backend import Dim3
+from hpc_magic.core import commands, registry
+from hpc_magic.core.buffer import Buffer
+from hpc_magic.core.call import Call
+from hpc_magic.core.launch import Launch
+from hpc_magic.core.locking import lock
+from hpc_magic.errors import LaunchError, Unsupported
+from hpc_magic.simulator.observer import Observer, Plan
+
+DEBUG = ("-G",)
+"""The compiler variant that keeps every access of the source."""
+_MAX_BLOCKS = 1 << 26
+
+
+def prepare(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any], variant: tuple[str, ...]) -> Call:
+    """The launch on the simulator of its language, whatever device is current."""
+    language = launch.kernel.language
+    if language == "wgsl":
+        raise Unsupported("check and trace run on the simulator, which takes CUDA and OpenCL kernels but not WGSL.")
+    return launch._prepare(args, by_name, registry.device(f"{language}:sim"), variant)
+
+
+def context_of(call: Call, debug_ptx: str) -> Context:
+    """What the call's arguments say about its arrays."""
+    pairs = zip(call.signature.parameters, call.arguments.values, strict=True)
+    buffers = {index: pair for index, pair in enumerate(pairs) if isinstance(pair[1], Buffer)}
+    written = [buffer for parameter, buffer in buffers.values() if parameter.writes]
+    arguments: dict[int | None, Argument] = {}
+    for index, (parameter, buffer) in buffers.items():
+        const = parameter.const and not any(commands.overlap(buffer, other) for other in written)
+        arguments[index] = Argument(buffer.shape, const, buffer._storage.unset)
+    return Context(call.signature.name, call.module._source, debug_ptx, arguments=arguments)
+
+
+def observe(call: Call, observer: Observer, sample: int | Sequence[Any] | None) -> None:
+    """Run the call, or a sample of its blocks, and leave the user's data as it was."""
+    geometry, stream = call.geometry, call.device._stream
+    if call.is_empty:
+        observer.begin(Plan((), (), geometry.grid if geometry.threads == 0 else (0, 1, 1), (1, 1, 1), ()))
+        observer.end()
+        return
+    blocks = sampled_blocks(sample, geometry.grid)
+    with call.rehearsal() as private:
+        with lock, call.device._calls as driver:
+            make_launcher: Callable[..., Any] = driver.observed_launcher  # type: ignore[attr-defined]
+            launcher = make_launcher(stream.handle, call.program.handle, call.signature, geometry, observer, blocks)
+        private.submit(stream, launcher).wait()
+
+
+def sampled_blocks(sample: int | Sequence[Any] | None, grid: Dim3) -> list[int] | None:
+    """The linear numbers of a sample's blocks, or None for all."""
+    total = math.prod(grid)
+    if sample is not None and not isinstance(sample, int):
+        return sorted({linear_block(block, grid) for block in sample})
+    if min(sample or total, total) > _MAX_BLOCKS:
+        raise LaunchError(f"{total:,} blocks are too many to observe. Limit them, as in launch.sample(1000).")
+    if sample is None or sample >= total:
+        return None
+    # Mistakes gather at the ends of a grid, and between neighbours. The rest is spread evenly.
+    chosen = dict.fromkeys([0, total - 1, 1, grid[0] - 1, total - grid[0]][:sample])
+    spread = sample - len(chosen)
+    for block in [*((step + 1) * total // (spread + 1) for step in range(spread)), *range(sample)]:
+        if len(chosen) < sample:
+            chosen[block] = None
+    return sorted(chosen)

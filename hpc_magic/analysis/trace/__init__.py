@@ -1,0 +1,58 @@
+"""`launch.trace`: counts each line's memory traffic, branches and flops in one simulated run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hpc_magic.analysis.observe import run
+from hpc_magic.analysis.trace.counts import Counts
+from hpc_magic.analysis.trace.result import Trace
+from hpc_magic.analysis.trace.tracer import Tracer
+from hpc_magic.core.launch import Launch
+from hpc_magic.errors import warn
+
+__all__ = ["Counts", "Trace", "count", "trace"]
+
+_THREADS_COUNTED = 1 << 13
+_FEWEST_BLOCKS = 8
+
+
+def trace(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any]) -> Trace:
+    """Run the optimised kernel on copies of the arguments, and count what it does."""
+    call = run.prepare(launch, args, by_name, ())
+    context = run.context_of(call, "")
+    if ".shared" in (call.program.ptx or "") or call.program.symbols:
+        # Only the debug build knows the shapes of variables.
+        debug, _ = launch.kernel._compiled_for(call.device, args, by_name, run.DEBUG)
+        context = dataclasses.replace(context, debug_ptx=debug.ptx or "")
+    tracer = Tracer(context)
+    run.observe(call, tracer, launch._options.sample)
+    result = tracer.trace()
+    if result.bad_accesses:
+        warn(f"{context.kernel}: {result.caveat}")
+    return result
+
+
+def count(
+    launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any], seconds: float = 2.0
+) -> tuple[float, float, int, int]:
+    """Estimate a launch's bytes and flops from a few blocks; also give how many blocks ran, of how many.
+
+    The bytes are the least that must cross the memory bus. A run of more than `seconds` raises `KernelFault`.
+    """
+    call = run.prepare(launch, args, by_name, ())
+    tracer = Tracer(run.context_of(call, ""), keep_events=False, seconds=seconds)
+    x, y, z = call.geometry.block or (1, 1, 1)
+    run.observe(call, tracer, launch._options.sample or max(_THREADS_COUNTED // (x * y * z), _FEWEST_BLOCKS))
+    result = tracer.trace()
+    blocks_run, blocks = result.subject.blocks_run, result.subject.blocks
+    scale = blocks / max(blocks_run, 1)
+    # Blocks that read the same data do not each fetch it, so no array counts for more than its size each way.
+    moved = sum(
+        min(nbytes * scale, array.size * array.itemsize)
+        for array in result.arrays.values()
+        for nbytes in (array.bytes_read, array.bytes_written)
+    )
+    return moved, result.total.flops * scale, blocks_run, blocks
