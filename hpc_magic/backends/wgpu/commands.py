@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import wgpu
 from wgpu.backends.wgpu_native._api import ffi, libf
 
 from hpc_magic.backend import Bytes
+from hpc_magic.backends.common import wait_until
 
 WORD = 4
 """WebGPU's copies and bindings start and end on multiples of this."""
@@ -21,8 +21,6 @@ _MAX_BATCH = 256
 _MAX_SUBMISSIONS_IN_FLIGHT = 4096
 _MAX_UPLOAD_IN_FLIGHT = 256 << 20
 _PIECE = 16 << 20
-_SPIN_SECONDS = 2e-4
-_LONGEST_SLEEP = 2e-3
 _USAGE = wgpu.BufferUsage
 
 
@@ -134,11 +132,7 @@ class Commands:
 
     def finish(self, position: int | None = None) -> None:
         """Wait for the commands up to `position`, or for all."""
-        started = time.perf_counter()
-        while not self.is_done(self.given if position is None else position):
-            waited = time.perf_counter() - started
-            if waited > _SPIN_SECONDS:
-                time.sleep(min(waited / 16, _LONGEST_SLEEP))
+        wait_until(lambda: self.is_done(self.given if position is None else position))
 
     def _new_staging(self, nbytes: int) -> Any:
         return self.device.create_buffer(size=whole_words(nbytes) + 2 * WORD, usage=_USAGE.MAP_READ | _USAGE.COPY_DST)

@@ -1,4 +1,4 @@
-"""Turns llvmpipe's silent limit on loops into a fault. `compilers.wgsl.canary` says how it is noticed."""
+"""Turns llvmpipe's silent limit on loops into a fault. `compilers.wgsl.wrapper` says how it is noticed."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ import wgpu
 from hpc_magic.backend import Limits, Program
 from hpc_magic.backends.wgpu.commands import Commands
 from hpc_magic.backends.wgpu.loop_watch import Flag
-from hpc_magic.compilers.wgsl import canary, messages
+from hpc_magic.compilers.wgsl import messages, wrapper
 from hpc_magic.compilers.wgsl.defines import apply_defines
 from hpc_magic.compilers.wgsl.interface import Binding, EntryPoint, entry_points
 from hpc_magic.errors import CompileError
@@ -46,8 +46,8 @@ def compile_source(commands: Commands, limits: Limits, source: Source) -> Progra
     device, code = commands.device, apply_defines(source)
     with _without_log():
         try:
-            # The leading comment stops wgpu from guessing that a text which starts with #version is GLSL.
-            module = device.create_shader_module(code=f"/**/{code}" if code.lstrip().startswith("#") else code)
+            # Without that word, wgpu would guess that a text which starts with #version is GLSL.
+            module = device.create_shader_module(code=f"{code} // @compute" if "#version" in code else code)
         except wgpu.GPUError as error:
             raise messages.module_error(source, code, error.message) from None
         kernels = entry_points(source, code, functools.cache(functools.partial(_evaluate, commands, source, code)))
@@ -86,12 +86,13 @@ def _pipeline(commands: Commands, module: Any, code: str, kernel: EntryPoint) ->
     device, entry, flag = commands.device, kernel.signature.entry, None
     groups = 1 + max((binding.group for binding in kernel.bindings), default=-1)
     entries = [[_entry(each) for each in kernel.bindings if each.group == group] for group in range(groups)]
-    if entries and "llvmpipe" in device.adapter.info["device"]:
+    if entries and (kernel.has_loop or kernel.shared) and "llvmpipe" in device.adapter.info["device"]:
         unused = min(set(range(len(entries[0]) + 1)) - {each["binding"] for each in entries[0]})
-        if watched := canary.with_canary(code, entry, unused):
-            flag = Flag(entry, commands.new_buffer(canary.FLAG_BYTES), unused)
-            module, entry = device.create_shader_module(code=watched), canary.ENTRY
-            entries[0].append(_buffer_entry(unused, "storage"))
+        flag = Flag(entry, commands.new_buffer(wrapper.FLAG_BYTES), unused)
+        entries[0].append(_buffer_entry(unused, "storage"))
+    if flag is not None or kernel.shared:
+        module = device.create_shader_module(code=code + wrapper.wrap(kernel, flag.binding if flag else None))
+        entry = wrapper.ENTRY
     layouts = [device.create_bind_group_layout(entries=each) for each in entries]
     native = device.create_compute_pipeline(
         layout=device.create_pipeline_layout(bind_group_layouts=layouts),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hpc_magic.compilers.wgsl.declarations import Declaration, parse, used_by
@@ -31,6 +32,12 @@ class EntryPoint:
     signature: Signature
     bindings: tuple[Binding, ...]
     line: int
+    function: Declaration
+    struct_members: Mapping[str, tuple[Declaration, ...]]
+    """The members of each of the function's own parameters, of which only structs have any."""
+    shared: tuple[tuple[str, Layout], ...]
+    """The workgroup variables that it uses."""
+    has_loop: bool
 
 
 def entry_points(source: Source, code: str, evaluate: Evaluate) -> list[EntryPoint]:
@@ -47,8 +54,9 @@ class _Module:
         self._first_line = source.first_line
 
     def entry_point(self, function: Declaration) -> EntryPoint:
-        variables = [each for each in used_by(function, self.declarations) if each.keyword == "var"]
-        shared = [self._layout(each).size for each in variables if each.qualifiers == ("workgroup",)]
+        used = used_by(function, self.declarations)
+        variables = [each for each in used if each.keyword == "var"]
+        shared = tuple((each.name.text, self._layout(each)) for each in variables if each.qualifiers == ("workgroup",))
         bindings = [self._binding(each) for each in variables if each.qualifiers not in (("workgroup",), ("private",))]
         bindings.sort(key=lambda binding: (binding.group, binding.index))
         x, y, z = [*map(self._scope.integer, function.attributes["workgroup_size"]), 1, 1][:3]
@@ -57,9 +65,17 @@ class _Module:
             entry=function.name.text,
             parameters=tuple(binding.parameter for binding in bindings),
             required_block=(x, y, z),
-            static_shared=sum(size + -size % _WORKGROUP_GRANULE for size in shared),
+            static_shared=sum(layout.size + -layout.size % _WORKGROUP_GRANULE for _, layout in shared),
         )
-        return EntryPoint(signature, tuple(bindings), self._line(function))
+        members = {each.name.text: self._members_of(each.type[0].text) for each in function.members}
+        has_loop = any(token.text in ("for", "while", "loop") for each in (function, *used) for token in each.value)
+        return EntryPoint(signature, tuple(bindings), self._line(function), function, members, shared, has_loop)
+
+    def _members_of(self, type_name: str) -> tuple[Declaration, ...]:
+        declaration = self.declarations.get(type_name)
+        if declaration is not None and declaration.keyword == "alias":
+            return self._members_of(declaration.value[0].text)
+        return () if declaration is None else declaration.members
 
     def _binding(self, variable: Declaration) -> Binding:
         if variable.qualifiers[:1] not in (("uniform",), ("storage",)):

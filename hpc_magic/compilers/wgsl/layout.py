@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -40,6 +40,7 @@ class Layout:
     count: int = 1
     members: tuple[tuple[str, int, Layout], ...] = ()
     runtime_sized: bool = False
+    atomic: bool = field(default=False, compare=False)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -128,7 +129,7 @@ class Scope:
         if name in _SCALARS:
             return _scalar(name)
         if name == "atomic":
-            return self.layout(arguments[0])
+            return dataclasses.replace(self.layout(arguments[0]), atomic=True)
         if name == "array":
             count = self.integer(arguments[1]) if arguments[1:] else 1
             array = _array(spell(tokens), self.layout(arguments[0]), count)

@@ -13,6 +13,8 @@ _PLACE = re.compile(r"┌─ .*:(\d+):(\d+)$", re.MULTILINE)
 _NOTE = re.compile(r"^\s*= (?:note: )?(.*)$", re.MULTILINE)
 _QUOTED_LINE = re.compile(r"^\s*(\d+) │")
 _UNDERLINE = re.compile(r"^\s*│[ │]*\^")
+_ABOUT_A_DECLARATION = re.compile(r"immutable binding|previous|defined|declared")
+_NOISE = re.compile(r"Expression \[\d+\] is invalid|allowed type: .*|.* accepts the following types .*")
 _LABEL = re.compile(r"^\s*│[ │^]*\^ +(?!naga::)([^ ^].*)$", re.MULTILINE)
 _FRAME = re.compile(r"Validation Error|Caused by:|In wgpu\w+.*")
 _UNSET_OVERRIDE = re.compile(r"Missing value for pipeline-overridable constant with identifier string: '(\w+)'")
@@ -57,7 +59,7 @@ def _message(log: str) -> str:
     if headline is None:
         return reason(log)
     # The chain of causes passes through naga's numbered expressions, which mean nothing to the author.
-    notes = [note for note in _NOTE.findall(log) if not re.fullmatch(r"Expression \[\d+\] is invalid", note)]
+    notes = [note for note in _NOTE.findall(log) if not _NOISE.fullmatch(note)]
     labels = [label for label in _LABEL.findall(log) if label not in headline[1]]
     text = "; ".join([headline[1].rstrip("."), *labels[:1], *notes])
     text = re.sub(r"Scalar \{ kind: ([FSUB])\w*, width: (\d) \}", _scalar_name, text)
@@ -85,7 +87,7 @@ def _place(log: str) -> tuple[int, int | None] | None:
     for line in log.splitlines():
         if number := _QUOTED_LINE.match(line):
             quoted = int(number[1])
-        elif _UNDERLINE.match(line) and ("naga::" in line or "redefinition" in line):
+        elif _UNDERLINE.match(line) and not _ABOUT_A_DECLARATION.search(line):
             underlined = quoted
     return underlined, int(first[2]) if underlined == int(first[1]) else None
 
