@@ -88,6 +88,11 @@ def test_a_size_in_elements_warns(cuda, sources, capsys):
     assert "this copies 100 bytes of an allocation of 400. Sizes are in bytes" in capsys.readouterr().err
 
 
+def test_reading_managed_memory_with_no_wait_warns(cuda, sources, capsys):
+    cuda("-d cuda:sim --stdin no-wait", sources["mistakes"])
+    assert "nothing waits for fill, so on a GPU the host would read its memory too early" in capsys.readouterr().err
+
+
 def test_missing_input_warns(device, cuda, sources, capsys):
     cuda("", sources["mistakes"])
     assert "the program reads its input, and has none" in capsys.readouterr().err

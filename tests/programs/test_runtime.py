@@ -18,6 +18,8 @@ OUTPUTS = {
     "properties": "32 64 49152 1 1\n",
     "large-shared": "6 5 4 3 2 1\n",
     "cooperative": "2 3 4 5 6 1\n",
+    "graph": "100 200 300 400 500 600\n",
+    "old-warp-calls": "7 2 5 15 1 0\n",
     "threads": "0 2 6 12 20 30\n",
     "own-globals": "42\n",
 }

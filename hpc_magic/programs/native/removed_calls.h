@@ -50,3 +50,22 @@ inline cudaError_t cudaGetDeviceProperties(hpc_magic_cudaDeviceProp* properties,
 #define cudaDeviceProp hpc_magic_cudaDeviceProp
 
 #endif
+
+// The warp calls with no mask, which ended with Volta. They involved whichever lanes were running together.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+
+#define HPC_MAGIC_SHUFFLE(name)                                                  \
+    template <class T>                                                           \
+    __device__ __forceinline__ T name(T value, int lane, int width = warpSize) { \
+        return name##_sync(__activemask(), value, lane, width);                  \
+    }
+HPC_MAGIC_SHUFFLE(__shfl)
+HPC_MAGIC_SHUFFLE(__shfl_up)
+HPC_MAGIC_SHUFFLE(__shfl_down)
+HPC_MAGIC_SHUFFLE(__shfl_xor)
+
+#define __any(condition) __any_sync(__activemask(), condition)
+#define __all(condition) __all_sync(__activemask(), condition)
+#define __ballot(condition) __ballot_sync(__activemask(), condition)
+
+#endif

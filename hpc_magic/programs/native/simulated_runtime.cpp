@@ -173,16 +173,16 @@ cudaError_t cudaMemset3D(cudaPitchedPtr memory, int value, cudaExtent extent) {
     return error;
 }
 
-cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* copy) {
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t stream) {
     cudaError_t error = cudaSuccess;
     for (size_t slice = 0; slice < copy->extent.depth && !error; slice++)
-        error = cudaMemcpy2D(corner(copy->dstPtr, copy->dstPos, slice), copy->dstPtr.pitch,
-                             corner(copy->srcPtr, copy->srcPos, slice), copy->srcPtr.pitch, copy->extent.width,
-                             copy->extent.height, copy->kind);
+        error = cudaMemcpy2DAsync(corner(copy->dstPtr, copy->dstPos, slice), copy->dstPtr.pitch,
+                                  corner(copy->srcPtr, copy->srcPos, slice), copy->srcPtr.pitch, copy->extent.width,
+                                  copy->extent.height, copy->kind, stream);
     return error;
 }
 
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t) { return cudaMemcpy3D(copy); }
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* copy) { return cudaMemcpy3DAsync(copy, 0); }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     if (!properties) return call("on_identity", 0, 0, device);

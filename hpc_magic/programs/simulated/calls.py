@@ -18,6 +18,7 @@ from hpc_magic.errors import Error
 from hpc_magic.programs.simulated.client import Request
 from hpc_magic.programs.simulated.copies import Copies
 from hpc_magic.programs.simulated.device import Device
+from hpc_magic.programs.simulated.graphs import Graphs
 from hpc_magic.programs.simulated.launches import Launches
 from hpc_magic.programs.simulated.library import Library
 from hpc_magic.programs.simulated.memory import Memory
@@ -26,7 +27,7 @@ from hpc_magic.programs.simulated.observing import Observations
 from hpc_magic.programs.simulated.status import Code, Refused, Status
 from hpc_magic.programs.simulated.streams import Streams
 
-_PARTS = (Status, Memory, Modules, Streams, Copies, Device, Launches)
+_PARTS = (Status, Memory, Modules, Streams, Copies, Device, Launches, Graphs)
 _WORK_AFTER_A_CRASH = {"on_exit", "cudaDeviceReset", *vars(Status)}
 _MAX_CALLS_AFTER_A_CRASH = 10_000
 
@@ -74,6 +75,7 @@ class Runtime:
             modules,
             streams,
             Copies(library, status, memory, modules, streams),
+            Graphs(status, streams),
             Device(request.device_name, status, memory, streams),
             Launches(library, status, memory, modules, streams, observations, request),
         ]
@@ -101,7 +103,7 @@ class Runtime:
                 problem = f"hpc_magic's runtime failed in {name}. Please report this:\n{traceback.format_exc()[-1500:]}"
             self._status.report("unsupported", name, Code.NotSupported, problem)
             self._streams.cudaDeviceSynchronize()
-            self._library.abandon()
+            return self._library.abandon()
 
     def _fail_again(self, crash: Code) -> int:
         self._streams.cudaDeviceSynchronize()

@@ -38,8 +38,7 @@ class Copies:
         self._suspect_element_count(target, source, nbytes)
 
     def cudaMemcpyAsync(self, target: int, source: int, nbytes: int, kind: Int, stream: int) -> None:
-        self._streams.require(stream)
-        self._copy(target, nbytes, source, nbytes, nbytes, 1, kind)
+        self.cudaMemcpy2DAsync(target, nbytes, source, nbytes, nbytes, 1, kind, stream)
 
     def cudaMemcpyPeer(self, target: int, target_device: Int, source: int, source_device: Int, nbytes: int) -> None:
         if target_device or source_device:
@@ -63,8 +62,9 @@ class Copies:
         kind: Int,
         stream: int,
     ) -> None:
-        self._streams.require(stream)
-        self._copy(target, target_pitch, source, source_pitch, width, height, kind)
+        self._streams.submit(
+            stream, lambda: self._copy(target, target_pitch, source, source_pitch, width, height, kind)
+        )
 
     def cudaMemcpyToSymbol(self, symbol: int, source: int, nbytes: int, offset: int, kind: Int) -> None:
         self._streams.cudaDeviceSynchronize()
@@ -97,8 +97,7 @@ class Copies:
         self.cudaMemset2DAsync(target, nbytes, value, nbytes, 1, stream)
 
     def cudaMemset2DAsync(self, target: int, pitch: int, value: Int, width: int, height: int, stream: int) -> None:
-        self._streams.require(stream)
-        self.cudaMemset2D(target, pitch, value, width, height)
+        self._streams.submit(stream, lambda: self.cudaMemset2D(target, pitch, value, width, height))
 
     def cudaMemset2D(self, target: int, pitch: int, value: Int, width: int, height: int) -> None:
         if width == 0 or height == 0:

@@ -9,6 +9,7 @@ from ctypes import c_int, c_size_t
 from dataclasses import dataclass
 from typing import Any
 
+from hpc_magic.backend import Dim3
 from hpc_magic.errors import KernelFault, LaunchError, Unsupported
 from hpc_magic.programs import shapes
 from hpc_magic.programs.simulated import device, parameters
@@ -98,9 +99,11 @@ class Launches:
         cooperative: int,
     ) -> None:
         kernel, grid, block = self._kernel(stub), (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
-        self._streams.require(stream)
         _check_launch(kernel, grid, block, shared_bytes, bool(cooperative))
         values = _read_arguments(kernel, arguments)
+        self._streams.submit(stream, lambda: self._launch(kernel, grid, block, shared_bytes, values))
+
+    def _launch(self, kernel: _Kernel, grid: Dim3, block: Dim3, shared_bytes: int, values: list[bytes]) -> None:
         packed = bytearray(kernel.code.parameter_bytes)
         labels = {}
         for (offset, size), value, parameter in zip(kernel.code.parameters, values, kernel.parameters, strict=True):
@@ -115,13 +118,16 @@ class Launches:
                 job = Job(kernel.code, grid, block, bytes(packed), shared_bytes, kernel.name, labels, observer)
             except LaunchError as error:
                 raise Refused(Code.CooperativeLaunchTooLarge, str(error)) from None
-        self._run(job, kernel, values)
-        if observer is not None:
+        finished = self._run(job, kernel, values)
+        if observer is not None and finished:
             self._observations.add(kernel.entry, observer)
+        reached = (self._memory.find(int.from_bytes(value, "little")) for value in values if len(value) == 8)
+        if finished and any(allocation and allocation.kind != "device" for allocation in reached):
+            self._streams.unwaited = kernel.name
         for allocation in unwritten:
             allocation.written = True
 
-    def _run(self, job: Job, kernel: _Kernel, values: list[bytes]) -> None:
+    def _run(self, job: Job, kernel: _Kernel, values: list[bytes]) -> bool:
         try:
             job.run()
         except KernelFault as fault:
@@ -133,6 +139,7 @@ class Launches:
         self._streams.hold_output(job.output)
         if job.dropped:
             self._status.report("warning", "", 0, f"{job.dropped} printf calls of {kernel.name} are not shown.")
+        return self._status.crash is None
 
     def _explain_pointers(self, kernel: _Kernel, values: list[bytes]) -> str:
         """A sentence for each pointer argument that no kernel could use."""
@@ -164,6 +171,9 @@ class Launches:
         raise Unsupported("cuda:sim has sm_80's features, and so no thread block clusters.")
 
     def on_exit(self) -> None:
+        if name := self._streams.unwaited:
+            problem = f"nothing waits for {name}, so on a GPU the host would read its memory too early."
+            self._status.report("warning", "", 0, f"{problem} Call cudaDeviceSynchronize() after the launch.")
         self._streams.cudaDeviceSynchronize()
         self._observations.save_all()
 
@@ -199,9 +209,7 @@ class Launches:
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessor
 
 
-def _check_launch(
-    kernel: _Kernel, grid: tuple[int, ...], block: tuple[int, ...], shared_bytes: int, cooperative: bool
-) -> None:
+def _check_launch(kernel: _Kernel, grid: Dim3, block: Dim3, shared_bytes: int, cooperative: bool) -> None:
     if problem := shapes.shape_problem(grid, block):
         raise Refused(Code.InvalidConfiguration, problem)
     if shared_bytes > kernel.max_dynamic_shared:

@@ -28,6 +28,7 @@ class Code(enum.IntEnum):
     InvalidDevice = 101
     UnsupportedLimit = 215
     InvalidResourceHandle = 400
+    IllegalState = 401
     NotReady = 600
     IllegalAddress = 700
     LaunchOutOfResources = 701
@@ -38,6 +39,7 @@ class Code(enum.IntEnum):
     LaunchFailure = 719
     CooperativeLaunchTooLarge = 720
     NotSupported = 801
+    StreamCaptureUnsupported = 900
     Unknown = 999
 
 
@@ -55,6 +57,7 @@ _DESCRIPTIONS = {
     Code.InvalidDevice: b"invalid device ordinal",
     Code.UnsupportedLimit: b"limit is not supported on this architecture",
     Code.InvalidResourceHandle: b"invalid resource handle",
+    Code.IllegalState: b"the operation cannot be performed in the present state",
     Code.NotReady: b"device not ready",
     Code.IllegalAddress: b"an illegal memory access was encountered",
     Code.LaunchOutOfResources: b"too many resources requested for launch",
@@ -65,6 +68,7 @@ _DESCRIPTIONS = {
     Code.LaunchFailure: b"unspecified launch failure",
     Code.CooperativeLaunchTooLarge: b"too many blocks in cooperative launch",
     Code.NotSupported: b"operation not supported",
+    Code.StreamCaptureUnsupported: b"operation not permitted when stream is capturing",
     Code.Unknown: b"unknown error",
 }
 _NAMES = {0: b"cudaSuccess", **{int(code): f"cudaError{code.name}".encode() for code in Code}}

@@ -6,12 +6,14 @@ import contextlib
 import ctypes
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import c_int, c_uint64
 from dataclasses import dataclass
 
 from hpc_magic.programs.simulated.library import Library
 from hpc_magic.programs.simulated.status import Code, Int, Refused, store
+
+Command = Callable[[], object]
 
 _DEFAULT_STREAMS = (0, 1, 2)
 _DISABLE_TIMING = 2
@@ -25,12 +27,14 @@ _STREAM_CALLBACK = ctypes.CFUNCTYPE(None, c_uint64, c_int, c_uint64)
 class _Stream:
     flags: int = 0
     priority: int = 0
+    capture: list[Command] | None = None
 
 
 @dataclass
 class _Event:
     timed: bool
     recorded_at: float | None = None
+    capture: list[Command] | None = None
 
 
 class Streams:
@@ -41,6 +45,8 @@ class Streams:
         self._handles = itertools.count(0x1000, 0x10)
         self._streams = {handle: _Stream() for handle in _DEFAULT_STREAMS}
         self._events: dict[int, _Event] = {}
+        self.unwaited: str | None = None
+        """A kernel that was given memory of the host's, and that nothing has waited for since."""
         self._output = ""
         self._seconds_untimed = 0.0
 
@@ -49,6 +55,21 @@ class Streams:
         if stream not in self._streams:
             raise Refused(Code.InvalidResourceHandle, "its stream was never created, or has been destroyed")
         return self._streams[stream]
+
+    def submit(self, stream: int, command: Command) -> None:
+        """Run a command, or keep it if the stream is being captured."""
+        capture = self.require(stream).capture
+        if capture is None:
+            command()
+        else:
+            capture.append(command)
+
+    def end_capture(self, capture: list[Command]) -> None:
+        """Release every stream and event that has joined a capture."""
+        members: list[_Stream | _Event] = [*self._streams.values(), *self._events.values()]
+        for member in members:
+            if member.capture is capture:
+                member.capture = None
 
     def hold_output(self, text: str) -> None:
         """Keep what a kernel printed for the next wait."""
@@ -71,6 +92,7 @@ class Streams:
         return self._events[event]
 
     def cudaDeviceSynchronize(self) -> None:
+        self.unwaited = None
         if self._output:
             self._library.print(self._output)
             self._output = ""
@@ -97,10 +119,6 @@ class Streams:
     def cudaStreamGetFlags(self, stream: int, result: int) -> None:
         store(result, c_int, self.require(stream).flags)
 
-    def cudaStreamIsCapturing(self, stream: int, result: int) -> None:
-        self.require(stream)
-        store(result, c_int, 0)
-
     def cudaStreamDestroy(self, stream: int) -> None:
         self.require(stream)
         if stream in _DEFAULT_STREAMS:
@@ -108,19 +126,21 @@ class Streams:
         del self._streams[stream]
 
     def cudaStreamSynchronize(self, stream: int) -> None:
-        self.require(stream)
+        if self.require(stream).capture is not None:
+            raise Refused(Code.StreamCaptureUnsupported, "a stream runs nothing while it is being captured")
         self.cudaDeviceSynchronize()
 
     def cudaStreamQuery(self, stream: int) -> None:
         self.require(stream)
+        self.unwaited = None
 
     def cudaStreamWaitEvent(self, stream: int, event: int) -> None:
-        self.require(stream)
-        self._event(event)
+        waiting, capture = self.require(stream), self._event(event).capture
+        if capture is not None:
+            waiting.capture = capture
 
     def cudaLaunchHostFunc(self, stream: int, function: int, data: int) -> None:
-        self.cudaStreamSynchronize(stream)
-        _HOST_FUNCTION(function)(data)
+        self.submit(stream, lambda: _HOST_FUNCTION(function)(data))
 
     def cudaStreamAddCallback(self, stream: int, function: int, data: int) -> None:
         self.cudaStreamSynchronize(stream)
@@ -139,14 +159,16 @@ class Streams:
         del self._events[event]
 
     def cudaEventRecord(self, event: int, stream: int) -> None:
-        self.require(stream)
-        self._event(event).recorded_at = time.perf_counter() - self._seconds_untimed
+        found = self._event(event)
+        found.capture = self.require(stream).capture
+        found.recorded_at = time.perf_counter() - self._seconds_untimed if found.capture is None else None
 
     def cudaEventRecordWithFlags(self, event: int, stream: int) -> None:
         self.cudaEventRecord(event, stream)
 
     def cudaEventQuery(self, event: int) -> None:
         self._event(event)
+        self.unwaited = None
 
     def cudaEventSynchronize(self, event: int) -> None:
         self._event(event)

@@ -54,6 +54,7 @@ int main() {
     if (is("shadow")) cudaMemcpy(table, h, 16, cudaMemcpyHostToDevice);  // shadow
     if (is("huge")) cudaMalloc(&d, 1ull << 45);  // huge
     if (is("free-host")) cudaFree(h);  // free-host
+    if (is("no-wait")) cudaMallocManaged(&d, bytes), fill<<<1, 32>>>(d, n), printf("%f\n", d[0]);
     if (is("null")) *nothing = 1;  // null
     if (is("stack")) return recurse(0);
     if (is("abort")) assert(n == 0);  // abort

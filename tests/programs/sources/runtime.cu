@@ -40,6 +40,12 @@ __global__ void rotate(int* x) {
     cooperative_groups::this_grid().sync();
     x[blockIdx.x] = mine;
 }
+__global__ void old_warp_calls(int* x) {
+    int lane = threadIdx.x;
+    int results[] = {__shfl(lane, 7), __shfl_down(lane, 2), __shfl_xor(lane, 5), (int)__ballot(lane < 4),
+                     __any(lane == 9), __all(lane < 9)};
+    if (lane == 0) memcpy(x, results, sizeof results);
+}
 
 void show(const int* x, int n) {
     for (int i = 0; i < n; i++) std::cout << x[i] << (i + 1 < n ? " " : "\n");
@@ -158,6 +164,23 @@ int main() {
     } else if (part == "cooperative") {
         void* arguments[] = {&m};
         OK(cudaLaunchCooperativeKernel((void*)rotate, 6, 1, arguments));
+        OK(cudaDeviceSynchronize());
+        show(m, 6);
+    } else if (part == "graph") {
+        cudaStream_t stream;
+        cudaGraph_t graph;
+        cudaGraphExec_t instance;
+        OK(cudaStreamCreate(&stream));
+        OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        scale<<<1, 6, 0, stream>>>(10, d, 6);
+        OK(cudaMemcpyAsync(m, d, bytes, cudaMemcpyDefault, stream));
+        OK(cudaStreamEndCapture(stream, &graph));
+        OK(cudaGraphInstantiate(&instance, graph, nullptr, nullptr, 0));
+        for (int i = 0; i < 2; i++) OK(cudaGraphLaunch(instance, stream));
+        OK(cudaStreamSynchronize(stream));
+        show(m, 6);
+    } else if (part == "old-warp-calls") {
+        old_warp_calls<<<1, 32>>>(m);
         OK(cudaDeviceSynchronize());
         show(m, 6);
     } else if (part == "threads") {
