@@ -64,8 +64,9 @@ HPC_MAGIC_SHUFFLE(__shfl_up)
 HPC_MAGIC_SHUFFLE(__shfl_down)
 HPC_MAGIC_SHUFFLE(__shfl_xor)
 
-#define __any(condition) __any_sync(__activemask(), condition)
-#define __all(condition) __all_sync(__activemask(), condition)
+// Overloads, since the C++ library uses these two names too. NVIDIA's own, which take an int, no longer assemble.
+__device__ __forceinline__ int __any(bool condition) { return __any_sync(__activemask(), condition); }
+__device__ __forceinline__ int __all(bool condition) { return __all_sync(__activemask(), condition); }
 #define __ballot(condition) __ballot_sync(__activemask(), condition)
 
 #endif
