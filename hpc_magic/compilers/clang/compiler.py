@@ -46,7 +46,9 @@ def _compile(source: Source) -> Compiled:
     chosen.refuse_unknown(source.language)
     with Build(source, chosen.front_end) as build:
         ir, log = build.to_ir(source, _instance_references(source))
-        ir, instances = (rewriting.for_opencl(ir), {}) if source.language == "opencl" else _take_instances(source, ir)
+        ir, instances = _take_instances(source, ir)
+        if source.language == "opencl":
+            ir = rewriting.for_opencl(ir, chosen.optimised)
         if chosen.optimised:
             # Names and exact types are only in a debug build, which runs beside the real one.
             with ThreadPoolExecutor(1) as pool:
@@ -67,8 +69,10 @@ def _compile(source: Source) -> Compiled:
 
 def _read_signatures(source: Source) -> tuple[Signature, ...]:
     # The driver has judged the source and its options already.
-    with Build(source, [*options.read(source).front_end, "-w"]) as build:
-        ir = rewriting.for_opencl(build.declarations_to_ir())
+    versions = [word for word in source.options if re.fullmatch(r"-cl-std=CL[23]\.0", word)]
+    lenient = ["-w", "-cl-ext=+cl_khr_fp16", *(["-cl-std=CL2.0"] if versions else [])]
+    with Build(source, [*options.read(source).front_end, *lenient]) as build:
+        ir = build.declarations_to_ir()
         ptx = build.to_described_ptx(ir)
     return opencl_interface.read(source, ir, ptx, ptx)
 

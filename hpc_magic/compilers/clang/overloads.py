@@ -56,12 +56,17 @@ class _Definition:
     lane_by_lane: bool
 
 
+def names() -> list[str]:
+    """Every built-in but the conversions."""
+    return list(_table())
+
+
 def definitions(code: str) -> str:
     """C for every built-in that `code` names, and for those that they call."""
     table = _table()
-    names = set(_IDENTIFIER.findall(code))
-    converters = [text for name in sorted(names) if (text := conversions.definition(name))]
-    pending = [name for name in names if name in table]
+    words = set(_IDENTIFIER.findall(code))
+    converters = [text for name in sorted(words) if (text := conversions.definition(name))]
+    pending = [name for name in words if name in table]
     needed: dict[str, list[_Definition]] = {}
     while pending:
         if (name := pending.pop()) not in needed:
@@ -118,8 +123,8 @@ def _overloads(definition: _Definition) -> str:
 
 
 def _each_lane(definition: _Definition, width: int) -> str:
-    names = [parameter.split()[-1] for parameter in definition.parameters.split(",")]
-    calls = (f"{definition.name}({', '.join(f'{name}.s{lane:x}' for name in names)})" for lane in range(width))
+    arguments = [parameter.split()[-1] for parameter in definition.parameters.split(",")]
+    calls = (f"{definition.name}({', '.join(f'{name}.s{lane:x}' for name in arguments)})" for lane in range(width))
     return f"{{ return ({definition.result})({', '.join(calls)}); }}"
 
 

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
-from hpc_magic.compilers.clang import printing
+from hpc_magic.compilers.clang import components, printing
 from hpc_magic.source import without_comments
 
 _FUNCTION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)
 _SLOT = re.compile(r"^  (%[\w.]+) = alloca ", re.MULTILINE)
-_LOAD = re.compile(r"^  (%[\w.]+) = load (?:atomic )?(?:volatile )?([^,]+), ptr (?:addrspace\(\d\) )?([^,]+).*", re.M)
-_STORE = re.compile(r"^  store .*, ptr (?:addrspace\(\d\) )?([^,]+).*", re.MULTILINE)
+_LOAD = re.compile(r"^  (%[\w.]+) = load (?:atomic )?(?:volatile )?([^,]+), ptr (?:addrspace\(\d\) )?([^,\n]+).*", re.M)
+_STORE = re.compile(r"^  store .*, ptr (?:addrspace\(\d\) )?([^,\n]+).*", re.MULTILINE)
+_VECTOR_COPY = re.compile(
+    r"^  call void @llvm\.memcpy\.p0\.p0\.i64\(ptr align (?P<size>4|8|16) (?P<target>.+?), "
+    r"ptr align (?P=size) (?P<source>.+), i64 (?P=size), i1 false\).*",
+    re.MULTILINE,
+)
 _LOCATION = re.compile(r", !dbg !\d+")
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)")
 _FENCE = '  call void asm sideeffect "", "~{memory}"()'
 
 
-def for_opencl(ir: str) -> str:
+def for_opencl(ir: str, optimised: bool) -> str:
     """Make OpenCL's habits into ones that PTX has."""
     # A __constant argument is any buffer, so it is global memory.
     ir = re.sub(r"(?<=[ (])addrspace\(4\)(?=[ ,)])", "addrspace(1)", ir)
@@ -24,6 +30,7 @@ def for_opencl(ir: str) -> str:
     ir = re.sub(r"^define (?:available_externally|dso_local) (?!ptx_kernel)", "define internal ", ir, flags=re.M)
     # A kernel may call a kernel. PTX cannot, and LLVM would silently delete such a call.
     ir = re.sub(r"^(  call) \w+_kernel (void @.*\))( #\d+)?", r"\1 ptx_kernel \2 alwaysinline", ir, flags=re.MULTILINE)
+    ir = _FUNCTION.sub(lambda each: components.narrowed(each[0], set(_SLOT.findall(each[0])), not optimised), ir)
     return printing.lower(ir)
 
 
@@ -37,21 +44,32 @@ def with_accesses_kept(ir: str) -> str:
 
     The code generator would otherwise drop a load whose value is not used, and merge repeated accesses.
     """
+    names = (f"%copied.{index}" for index in itertools.count())
+    ir = _VECTOR_COPY.sub(lambda copy: _as_one_access(copy, next(names)), ir)
+    return f"{_FUNCTION.sub(_pinned, ir)}\ndeclare void @llvm.fake.use(...)\n"
 
-    def pin(function: re.Match[str]) -> str:
-        slots = set(_SLOT.findall(function[0]))
 
-        def after_load(load: re.Match[str]) -> str:
-            if load[3] in slots:
-                return load[0]
-            return f"{load[0]}\n  call void (...) @llvm.fake.use({load[2]} {load[1]}){_place(load)}\n{_FENCE}{_place(load)}"
+def _as_one_access(copy: re.Match[str], name: str) -> str:
+    """A GPU moves a `float4` whole, and faults if it is misaligned. As a memcpy, it would be split into members."""
+    size, place = int(copy["size"]), _place(copy)
+    words = f"<{size // 4} x i32>" if size > 4 else "i32"
+    return (
+        f"  {name} = load {words}, ptr {copy['source']}, align {size}{place}\n"
+        f"  store {words} {name}, ptr {copy['target']}, align {size}{place}"
+    )
 
-        def after_store(store: re.Match[str]) -> str:
-            return store[0] if store[1] in slots else f"{store[0]}\n{_FENCE}{_place(store)}"
 
-        return _STORE.sub(after_store, _LOAD.sub(after_load, function[0]))
+def _pinned(function: re.Match[str]) -> str:
+    variables = set(_SLOT.findall(function[0]))
 
-    return f"{_FUNCTION.sub(pin, ir)}\ndeclare void @llvm.fake.use(...)\n"
+    def after_load(load: re.Match[str]) -> str:
+        use = f"  call void (...) @llvm.fake.use({load[2]} {load[1]}){_place(load)}"
+        return load[0] if load[3] in variables else f"{load[0]}\n{use}\n{_FENCE}{_place(load)}"
+
+    def after_store(store: re.Match[str]) -> str:
+        return store[0] if store[1] in variables else f"{store[0]}\n{_FENCE}{_place(store)}"
+
+    return _STORE.sub(after_store, _LOAD.sub(after_load, function[0]))
 
 
 def _place(instruction: re.Match[str]) -> str:

@@ -45,6 +45,7 @@ _LANGUAGE = {
 }
 _NO_MERGING = ("-disable-nvptx-load-store-vectorizer", "-disable-lsr", "-enable-tail-merge=false")
 _NOISE = re.compile(r"^\t(?:\.loc\t\d+ 0 \d+|// (?:begin|end) inline asm|// fake_use:.*|)\n", re.MULTILINE)
+_NAME_CLASH = re.compile(r"error: (?:redefinition of|redeclaration of|conflicting types for) '(\w+)'")
 _NVIDIA_HEADER = re.compile(
     r"'((?:cuda|cub|thrust|cooperative_groups|mma|cu(?:rand|blas|fft|Complex))[\w/.]*)' file not found"
 )
@@ -69,8 +70,18 @@ class Build:
         """Unoptimised IR with full debug information, and the log."""
         source.write_headers(self._folder)
         text = source.translation_unit() + epilogue
-        prelude = self._prelude(text) if source.language == "opencl" else _INCLUDE / "hpc_cuda.h"
-        return self._front_end(prelude, text)
+        if source.language == "cuda":
+            return self._front_end(_INCLUDE / "hpc_cuda.h", text)
+        code = "\n".join([text, *(header.translation_unit() for header in source.headers)])
+        if "##" in code or source.include_dirs:  # Macros can paste a built-in's name together.
+            code += self._front_end(_INCLUDE / "hpc_opencl.h", text, "-E")[0]
+        try:
+            return self._front_end(self._built_ins(code, []), text)
+        except CompileError as error:
+            # As on real drivers, a source may have its own `mix` or `step`.
+            if taken := sorted(set(_NAME_CLASH.findall(error.log)) & set(overloads.names())):
+                return self._front_end(self._built_ins(code, taken), text)
+            raise
 
     def declarations_to_ir(self) -> str:
         """IR of an OpenCL source without its functions' bodies, where only a driver's own built-ins can be."""
@@ -79,20 +90,22 @@ class Build:
         text = self._front_end(prelude, self._source.translation_unit(), "-E")[0]
         return self._front_end(None, rewriting.without_bodies(text))[0]
 
-    def _prelude(self, text: str) -> Path:
-        code = "\n".join([text, *(header.translation_unit() for header in self._source.headers)])
-        base = _INCLUDE / "hpc_opencl.h"
-        if "##" in code or self._source.include_dirs:  # Macros can paste a built-in's name together.
-            code += self._front_end(base, text, "-E")[0]
-        prelude = self._folder / "hpc_builtins.h"
-        start = f'#pragma clang system_header\n#include "{base.name}"\n'
-        prelude.write_text(start + overloads.definitions(code), encoding="utf-8")
-        return prelude
+    def _built_ins(self, code: str, taken: list[str]) -> Path:
+        """A header with the built-ins that `code` names. Those that are `taken` go by other names in it."""
+        lines = [
+            '#pragma clang system_header\n#include "hpc_opencl.h"',
+            *(f"#define {name} __hpc_own_{name}" for name in taken),
+            overloads.definitions(code),
+            *(f"#undef {name}" for name in taken),
+        ]
+        path = self._folder / "hpc_builtins.h"
+        path.write_text("\n".join(lines), encoding="utf-8")
+        return path
 
     def _front_end(self, prelude: Path | None, text: str, *more: str) -> tuple[str, str]:
         source = self._source
         folders = [f"-I{folder}" for folder in (self._folder, *source.include_dirs)]
-        included = ["-isystem", _INCLUDE, *(["-include", prelude] if prelude else [])]
+        included = ["-isystem", str(_INCLUDE), *(["-include", str(prelude)] if prelude else [])]
         common = [flag for flag in _FRONT_END if not (more and flag == "-emit-llvm")]
         arguments = [*_TARGET, *common, *_LANGUAGE[source.language], *self._flags, *more, *folders, *included, "-"]
         result = executable.run(arguments, text)
@@ -105,7 +118,7 @@ class Build:
         source, found = self._source, diagnostics.parse(log, self._source)
         for each in found:
             if "__hpc_no_images" in each.message:
-                message = "images and samplers need a real OpenCL driver; here, pass the pixels in a __global buffer"
+                message = "images and samplers cannot be used. Pass the pixels in a __global buffer"
                 return self._unsupported(each, message)
             if source.language == "cuda" and (header := _NVIDIA_HEADER.search(each.message)):
                 return self._unsupported(each, f"<{header[1]}> is NVIDIA's, and needs NVRTC, which is not installed")

@@ -21,6 +21,10 @@ typedef uint cl_mem_fence_flags;
     __HPC_VECTOR(type, 2) __HPC_VECTOR(type, 3) __HPC_VECTOR(type, 4) __HPC_VECTOR(type, 8) __HPC_VECTOR(type, 16)
 __HPC_VECTORS(char) __HPC_VECTORS(uchar) __HPC_VECTORS(short) __HPC_VECTORS(ushort) __HPC_VECTORS(int)
 __HPC_VECTORS(uint) __HPC_VECTORS(long) __HPC_VECTORS(ulong) __HPC_VECTORS(float) __HPC_VECTORS(double)
+#ifdef cl_khr_fp16  // Only for the signatures of a source that a real driver runs.
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+__HPC_VECTORS(half)
+#endif
 
 // These names do not exist, so any use of an image is an error, with a line, that becomes `Unsupported`.
 #define image1d_t __hpc_no_images

@@ -95,9 +95,19 @@ double __hpc_tgamma(double x) {
     return x > 172 ? INF : copysign(exp_of_pair(log_gamma(x), 0), __hpc_gamma_sign(x));
 }
 
+// Near its roots at 1 and 2, where Stirling's terms cancel. The constants are Euler's, and zeta(2) to zeta(12).
+HELPER double log_gamma_near_root(double x) {
+    double two = x > 1.5, t = 1 + two - x;
+    return t * POLYNOMIAL(t, 0.5772156649015329 - two,
+        (1.6449340668482264 - two) / 2, (1.2020569031595942 - two) / 3, (1.0823232337111381 - two) / 4,
+        (1.03692775514337 - two) / 5, (1.0173430619844492 - two) / 6, (1.008349277381923 - two) / 7,
+        (1.0040773561979444 - two) / 8, (1.0020083928260821 - two) / 9, (1.000994575127818 - two) / 10,
+        (1.0004941886041194 - two) / 11, (1.000246086553308 - two) / 12) + 0.0;
+}
+
 double __hpc_lgamma(double x) {
     if (is_gamma_pole(x)) return INF;
-    if (x == 1 || x == 2) return 0;
+    if (fabs(fabs(x - 1.5) - 0.5) < 1 / 32.) return log_gamma_near_root(x);
     if (fabs(x) >= TINY_ARGUMENT && x < HUGE_ARGUMENT) return log_gamma(x).hi;
     double logarithm = __hpc_log(fabs(x));
     return x < 1 ? -logarithm : x * (logarithm - 1);
