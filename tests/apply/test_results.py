@@ -100,7 +100,10 @@ def test_float_arithmetic_is_bit_for_bit(device, dtype):
     operations = [
         lambda x, c: x * c + x,
         lambda x, c: (x + c) - x,
-        lambda x, c: x * 0 + (x - x) - c,
+        lambda x, c: x * 0 - c,
+        lambda x, c: x - x,
+        lambda x, c: x / x,
+        lambda x, c: np.isnan(x > 0) / x,
         lambda x, c: x / c,
         lambda x, c: c / x,
         lambda x, c: x // c,

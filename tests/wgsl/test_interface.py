@@ -45,6 +45,8 @@ def test_parameters_are_the_used_bindings_in_order(device):
 
 
 def test_struct_layout_is_the_one_that_kernels_see(device):
+    if device.info["backend_type"] == "OpenGL":
+        pytest.skip("OpenGL adapters refuse @align and @size")
     kernel = hpc.compile(
         """
         const N = 3;
@@ -68,6 +70,22 @@ def test_struct_layout_is_the_one_that_kernels_see(device):
     assert [*seen, item["e"][2, 0], item["last"]] == [1, 2, 3, 4, 5, 6, 7, 8]
     with pytest.raises(hpc.ArgumentError, match="One Item is 224 bytes"):
         kernel[1](np.zeros(2, [("a", "f4"), ("b", "f4", 3)]))
+
+
+@pytest.mark.parametrize("member", ["@align(16) m: vec2f", "@size(24) m: vec2f", "m: mat2x2f"])
+def test_a_layout_is_kept_or_refused(device, member):
+    source = f"""{OUT} struct Padded {{ first: f32, {member}, last: f32 }}
+        @group(0) @binding(1) var<uniform> padded: Padded;
+        @compute @workgroup_size(1) fn show() {{ out[0] = padded.last; }}"""
+    try:
+        kernel = hpc.compile(source, "wgsl").show
+    except hpc.Unsupported as refusal:
+        assert device.info["backend_type"] == "OpenGL" and "`Padded padded`" in str(refusal)
+    else:
+        out, value = np.zeros(1, "f4"), np.zeros((), kernel.parameters[1].element.dtype)
+        value["last"] = 5
+        kernel[1](out, value)
+        assert out[0] == 5
 
 
 def test_uniforms_take_numbers_tuples_and_records(device):

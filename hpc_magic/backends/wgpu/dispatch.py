@@ -85,9 +85,9 @@ class Dispatch:
         if given.memory is None:
             raise ArgumentError(f"{self._name}: WGSL has no null pointer, so `{parameter}` needs an array, not None.")
         # Bytes that are packed into words, as apply() passes bools, need not fill the last one.
-        if (whole_words(given.nbytes) if parameter.element.size == WORD else given.nbytes) < binding.min_bytes:
+        if (whole_words(given.nbytes) if parameter.element.size == WORD else given.nbytes) < binding.layout.size:
             raise ArgumentError(
-                f"{self._name}: `{parameter}` needs at least {binding.min_bytes} bytes, but its array has "
+                f"{self._name}: `{parameter}` needs at least {binding.layout.size} bytes, but its array has "
                 f"{given.nbytes}. Pass a larger array: WebGPU cannot bind less than the type, nor an empty array."
             )
         largest = self._device.limits["max-storage-buffer-binding-size"]

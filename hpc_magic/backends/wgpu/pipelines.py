@@ -19,7 +19,7 @@ from hpc_magic.backends.wgpu.loop_watch import Flag
 from hpc_magic.compilers.wgsl import messages, wrapper
 from hpc_magic.compilers.wgsl.defines import apply_defines
 from hpc_magic.compilers.wgsl.interface import Binding, EntryPoint, entry_points
-from hpc_magic.errors import CompileError
+from hpc_magic.errors import CompileError, Unsupported
 from hpc_magic.signature import Signature
 from hpc_magic.source import Source
 
@@ -53,6 +53,8 @@ def compile_source(commands: Commands, limits: Limits, source: Source) -> Progra
         kernels = entry_points(source, code, functools.cache(functools.partial(_evaluate, commands, source, code)))
         pipelines = {}
         for kernel in kernels:
+            if device.adapter.info["backend_type"].startswith("OpenGL"):
+                _refuse_other_layouts(kernel)
             try:
                 if _can_launch(kernel.signature, limits):
                     pipelines[kernel.signature.entry] = _pipeline(commands, module, code, kernel)
@@ -73,6 +75,17 @@ def _without_log() -> Iterator[None]:
         yield
     finally:
         wgpu.logger.removeFilter(drop)
+
+
+def _refuse_other_layouts(kernel: EntryPoint) -> None:
+    for binding in kernel.bindings:
+        if not binding.layout.survives_glsl(uniform=binding.parameter.passing == "value"):
+            raise Unsupported(
+                f"line {kernel.line}: this adapter goes through OpenGL, which would misplace the members of "
+                f"`{binding.parameter}`. In place of @align, @size or a uniform matrix of two rows, use padding "
+                "members and vectors; or install a Vulkan driver.",
+                kernel.line,
+            )
 
 
 def _can_launch(kernel: Signature, limits: Limits) -> bool:

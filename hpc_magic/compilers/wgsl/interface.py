@@ -17,12 +17,12 @@ _WORKGROUP_GRANULE = 16
 
 @dataclass(frozen=True)
 class Binding:
-    """Where a parameter is bound, and the fewest bytes that its type needs."""
+    """Where a parameter is bound, and how its type is laid out."""
 
     group: int
     index: int
     parameter: Parameter
-    min_bytes: int
+    layout: Layout
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class _Module:
             const = variable.qualifiers[1:] in ((), ("read",))
             parameter = Parameter(name, f"const {written}" if const else written, layout.as_pointee(), "pointer", const)
         group, index = (self._scope.integer(variable.attributes[each][0]) for each in ("group", "binding"))
-        return Binding(group, index, parameter, layout.size)
+        return Binding(group, index, parameter, layout)
 
     def _layout(self, variable: Declaration) -> Layout:
         try:

@@ -41,6 +41,8 @@ class Layout:
     members: tuple[tuple[str, int, Layout], ...] = ()
     runtime_sized: bool = False
     atomic: bool = field(default=False, compare=False)
+    has_attributes: bool = False
+    """Whether a member has `@align` or `@size`."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -73,6 +75,12 @@ class Layout:
         # A header with an array behind it has no one element type, unless all of its numbers are alike.
         scalars = self._scalars()
         return scalars.pop().as_value() if len(scalars) == 1 else CType(self.name, "void", 0, self.align)
+
+    def survives_glsl(self, uniform: bool) -> bool:
+        """Whether OpenGL lays it out alike: naga drops layout attributes, and there a uniform's columns are padded."""
+        if self.kind == "array" and self.element is not None:
+            return not (uniform and self.size // self.count % 16) and self.element.survives_glsl(uniform)
+        return not self.has_attributes and all(member.survives_glsl(uniform) for _, _, member in self.members)
 
     def _scalars(self) -> set[Layout]:
         if self.element is not None:
@@ -157,6 +165,7 @@ class Scope:
                 alignment,
                 members=tuple(members),
                 runtime_sized=members[-1][2].runtime_sized,
+                has_attributes=any(each.attributes.keys() & {"align", "size"} for each in declaration.members),
             )
         return self._structs[name]
 

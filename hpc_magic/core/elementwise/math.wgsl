@@ -2,8 +2,11 @@
 // no 64-bit form, loose error bounds, or open edge cases. Declarations are apart by blank lines, and only the used
 // ones are compiled.
 
-// Hides a value from the optimiser, which would fuse and reorder operations, and turn x - x into 0.
-fn keep_$T(a: $T) -> $T { return bitcast<$T>(bitcast<$U>(a) ^ $U(unseen_zero)); }
+// Hides a value from the optimiser, which would fuse and reorder operations.
+fn keep_$T(a: $T) -> $T { return from_bits_$T(bitcast<$U>(a)); }
+
+// Hides that it is the same as another, or x - x would be 0 and x / x would be 1, whatever x is.
+fn apart_$T(a: $T) -> $T { return bitcast<$T>(bitcast<$U>(a) | $U(other_zero)); }
 
 fn from_bits_$T(bits: $U) -> $T { return bitcast<$T>(bits | $U(unseen_zero)); }
 
@@ -30,12 +33,12 @@ fn equal_$T(a: $T, b: $T) -> bool { return !isnan_$T(a) & (rank_$T(a) == rank_$T
 
 fn add_$T(a: $T, b: $T) -> $T { return keep_$T(a + b); }
 
-fn sub_$T(a: $T, b: $T) -> $T { return keep_$T(a - b); }
+fn sub_$T(a: $T, b: $T) -> $T { return keep_$T(a - apart_$T(b)); }
 
 fn mul_$T(a: $T, b: $T) -> $T { return keep_$T(a * b); }
 
 // $W is the widest float that the adapter has. Through it, the result is the correctly rounded one.
-fn div_$T(a: $T, b: $T) -> $T { return keep_$T($T(keep_$W(keep_$W($W(a)) / keep_$W($W(b))))); }
+fn div_$T(a: $T, b: $T) -> $T { return keep_$T($T(keep_$W(keep_$W($W(a)) / apart_$W($W(b))))); }
 
 fn sqrt_$T(a: $T) -> $T {
     if less_$T(a, 0) { return from_bits_$T($NAN); }

@@ -93,8 +93,8 @@ class Code(ABC):
     def __init__(self, device_id: str) -> None:
         self.device_id = device_id
         self.statements: list[str] = []
-        self.words = [0]
-        """The first is a zero that no compiler can see through."""
+        self.words = [0, 0]
+        """The first two are zeros that no compiler can see through."""
         self.may_refuse = False
         self.types_used: set[DType] = set()
         self._known: dict[tuple[DType, str], Term] = {}

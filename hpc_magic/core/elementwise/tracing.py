@@ -176,7 +176,7 @@ class Element:
             raise ArgumentError(f"apply() works on numbers, so it cannot convert to {target}.")
         return _record(self._steps, "astype", operator.methodcaller("astype", target), [self])
 
-    def clip(self, min: Any = None, max: Any = None) -> Element:
+    def clip(self, min: Any = None, max: Any = None) -> Any:
         """As NumPy's, which ignores a Python integer bound that the type cannot reach."""
         limits = np.iinfo(self.dtype) if self.dtype.kind in "iu" else None
         result: Any = self.astype(self.dtype)
@@ -184,8 +184,7 @@ class Element:
             result = np.maximum(result, min)
         if max is not None and not (limits and type(max) is int and max >= limits.max):
             result = np.minimum(result, max)
-        clipped: Element = result
-        return clipped
+        return result
 
     def round(self, decimals: int = 0) -> Element:
         """As NumPy's, to whole numbers only."""
@@ -209,8 +208,8 @@ class Element:
     __le__ = _binary("less_equal", operator.le)
     __gt__ = _binary("greater", operator.gt)
     __ge__ = _binary("greater_equal", operator.ge)
-    __eq__ = _binary("equal", operator.eq)  # type: ignore[assignment]
-    __ne__ = _binary("not_equal", operator.ne)  # type: ignore[assignment]
+    __eq__ = _binary("equal", operator.eq)
+    __ne__ = _binary("not_equal", operator.ne)
     __neg__ = _unary("negative", operator.neg)
     __pos__ = _unary("positive", operator.pos)
     __abs__ = _unary("absolute", operator.abs)
@@ -241,7 +240,7 @@ class Element:
             raise Unsupported(f"apply() cannot trace np.{name} with {next(iter(options))}=. Use astype or np.where.")
         return _record(self._steps, name, ufunc, list(inputs))
 
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Element:
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if function is np.where and len(args) == 3:
             return _record(self._steps, "where", np.where, list(args))
         named = {name.removeprefix("a_"): value for name, value in named.items()}

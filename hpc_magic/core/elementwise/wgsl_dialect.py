@@ -32,6 +32,7 @@ fn element(i: u32) -> {result} {{
 fn apply(@builtin(global_invocation_id) id: vec3u) {{
     let i = id.x + id.y * {row}u;
     unseen_zero = constants[0];
+    other_zero = constants[1];
     {store}
 }}
 """
@@ -46,9 +47,9 @@ _STORE_BOOLS = """var word = 0u;
 def lacks(device_id: str, dtype: DType) -> Unsupported:
     """The error for a 64-bit type on a device without it."""
     return Unsupported(
-        f"apply() needs {dtype} here, which {device_id} lacks. NumPy widens where integers meet `/` or a float, and "
-        "for NumPy scalars of 64 bits: convert first, as in x.astype(np.float32) / 2. Or compute on the host: "
-        "hpc.array(buffer).apply(...)."
+        f"apply() needs {dtype} here, which {device_id} lacks. NumPy widens to 64 bits where an integer meets `/` or a "
+        "float, and where np.where has two Python numbers. Say the type, as in x.astype(np.float32) / 2 or "
+        "np.float32(1); or compute on the host: hpc.array(buffer).apply(...)."
     )
 
 

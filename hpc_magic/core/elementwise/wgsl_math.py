@@ -29,7 +29,7 @@ def with_functions(code: str, has_doubles: bool) -> str:
             if name not in needed:
                 needed[name] = library[name]
                 pending.append(library[name])
-    return "\n".join([code, "var<private> unseen_zero: u32;", *needed.values()])
+    return "\n".join([code, "var<private> unseen_zero: u32;", "var<private> other_zero: u32;", *needed.values()])
 
 
 @functools.cache
