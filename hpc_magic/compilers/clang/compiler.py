@@ -47,8 +47,7 @@ def _compile(source: Source) -> Compiled:
     with Build(source, chosen.front_end) as build:
         ir, log = build.to_ir(source, _instance_references(source))
         ir, instances = _take_instances(source, ir)
-        if source.language == "opencl":
-            ir = rewriting.for_opencl(ir, chosen.optimised)
+        ir = rewriting.for_opencl(ir, chosen.optimised) if source.language == "opencl" else rewriting.for_cuda(ir)
         if chosen.optimised:
             # Names and exact types are only in a debug build, which runs beside the real one.
             with ThreadPoolExecutor(1) as pool:

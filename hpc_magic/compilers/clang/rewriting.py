@@ -17,6 +17,7 @@ _VECTOR_COPY = re.compile(
     r"ptr align (?P=size) (?P<source>.+), i64 (?P=size), i1 false\).*",
     re.MULTILINE,
 )
+_STATIC_VARIABLE = re.compile(r"^(@_Z[LN]\w+) = internal (addrspace\([14]\)) ((?:global|constant) .*!dbg)", re.M)
 _LOCATION = re.compile(r", !dbg !\d+")
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)")
 _FENCE = '  call void asm sideeffect "", "~{memory}"()'
@@ -32,6 +33,11 @@ def for_opencl(ir: str, optimised: bool) -> str:
     ir = re.sub(r"^(  call) \w+_kernel (void @.*\))( #\d+)?", r"\1 ptx_kernel \2 alwaysinline", ir, flags=re.MULTILINE)
     ir = _FUNCTION.sub(lambda each: components.narrowed(each[0], set(_SLOT.findall(each[0])), not optimised), ir)
     return printing.lower(ir)
+
+
+def for_cuda(ir: str) -> str:
+    """Keep `static` variables, which clang takes to be out of the host's reach and would fold away."""
+    return _STATIC_VARIABLE.sub(r"\1 = \2 externally_initialized \3", ir)
 
 
 def with_lines_only(ir: str) -> str:

@@ -39,7 +39,7 @@ _LANGUAGE = {
         *("-x", "cuda", "-fcuda-is-device", "-std=c++17", "-ffp-contract=fast-honor-pragmas"),
         *("-fno-threadsafe-statics", "-fno-rtti", "-fcuda-allow-variadic-functions"),
         # What NVRTC lets pass.
-        *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-unknown-cuda-version", "-Wno-writable-strings"),
+        *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-duplicate-decl-specifier", "-Wno-writable-strings"),
         *("-isystem", str(_INCLUDE / "cuda"), "-isystem", str(_STAND_INS)),
     ),
 }
@@ -70,8 +70,19 @@ class Build:
         """Unoptimised IR with full debug information, and the log."""
         source.write_headers(self._folder)
         text = source.translation_unit() + epilogue
-        if source.language == "cuda":
+        return self._cuda_to_ir(text) if source.language == "cuda" else self._opencl_to_ir(text)
+
+    def _cuda_to_ir(self, text: str) -> tuple[str, str]:
+        try:
             return self._front_end(_INCLUDE / "hpc_cuda.h", text)
+        except CompileError as error:
+            if "__host__ function" not in error.log:
+                raise
+        # As under NVRTC, a helper needs no __device__. Only on demand, since this breaks explicit instantiations.
+        return self._front_end(_INCLUDE / "hpc_cuda.h", f"#pragma clang force_cuda_host_device begin\n{text}")
+
+    def _opencl_to_ir(self, text: str) -> tuple[str, str]:
+        source = self._source
         code = "\n".join([text, *(header.translation_unit() for header in source.headers)])
         if "##" in code or source.include_dirs:  # Macros can paste a built-in's name together.
             code += self._front_end(_INCLUDE / "hpc_opencl.h", text, "-E")[0]

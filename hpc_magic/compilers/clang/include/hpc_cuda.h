@@ -86,6 +86,3 @@ __HPC_MEMBER void operator delete[](void* memory, size_t) noexcept { free(memory
 #include "hpc_cuda_math.h"
 #include "hpc_cuda_intrinsics.h"
 #include "hpc_cuda_threads.h"
-
-// As under NVRTC's -default-device, a function needs no __device__.
-#pragma clang force_cuda_host_device begin
