@@ -1,6 +1,7 @@
 """What the WebGPU back end adds to WebGPU: any byte range, any views, timing, and no silent failure."""
 
 import gc
+import time
 
 import numpy as np
 import pytest
@@ -123,6 +124,21 @@ def test_timed_launches_keep_their_own_uniforms_and_times(device, module):
     assert last.elapsed > 0 and set(y.read()) == {sum(range(300))}
     short, long = (min(module.churn[64].on(queue)(n, y).elapsed for _ in range(3)) for n in (1, 30_000))
     assert 0 < short < long
+
+
+def test_idle_time_is_not_counted(device, module):
+    queue, y = device.queue(timed=True), hpc.zeros(64, "u4", device)
+    commands = [
+        lambda: module.churn[1].on(queue)(1, y),
+        lambda: y.write(np.ones(64, "u4"), queue=queue, blocking=False),
+        lambda: y.read(queue=queue, blocking=False),
+    ]
+    events = []
+    for command in commands * 2:
+        events.append(command())
+        time.sleep(0.2)
+    times = np.reshape([event.elapsed for event in events], (2, 3))
+    assert (times > 0).all() and (times.min(axis=0) < 0.15).all()
 
 
 def test_loops_that_llvmpipe_cuts_short_are_a_fault(device, module):

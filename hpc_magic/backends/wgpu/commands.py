@@ -1,10 +1,10 @@
-"""The device's one queue: what has been encoded, what has been submitted, and what is known to be done."""
+"""The device's one queue: what has been submitted, and what is known to be done."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,6 @@ from hpc_magic.backends.common import wait_until
 
 WORD = 4
 """WebGPU's copies and bindings start and end on multiples of this."""
-_MAX_BATCH = 256
 _MAX_SUBMISSIONS_IN_FLIGHT = 4096
 _MAX_UPLOAD_IN_FLIGHT = 256 << 20
 _PIECE = 16 << 20
@@ -37,7 +36,7 @@ class _Download:
 
 
 class Commands:
-    """Commands run in the order in which they are given, and each is submitted at once unless a batch is open.
+    """Commands run in the order in which they are given, and each is submitted at once.
 
     Waiting polls, since wgpu's own wait cannot be interrupted. It can only tell that the whole queue is done.
     """
@@ -46,12 +45,10 @@ class Commands:
         self.device = device
         self.given = 0
         """The number of commands so far, which serves as a position in the queue."""
-        self.batching = False
+        self.around_next: Callable[[], AbstractContextManager[Any]] | None = None
+        """Stands in for the next `encoder()`, so that the clock can time that command."""
         self._done = 0
-        self.submitted = 0
         self._uploading = 0
-        self._encoded: list[Any] = []
-        self._doomed: deque[Any] = deque()
         self._downloads: deque[_Download] = deque()
         self._staging: Any = None
         self._mapping: Any = None
@@ -60,47 +57,35 @@ class Commands:
         """Zeroed memory of whole words, which can be copied to and from."""
         return self.device.create_buffer(size=whole_words(nbytes), usage=usage | _USAGE.COPY_SRC | _USAGE.COPY_DST)
 
-    def destroy(self, buffer: Any) -> None:
-        """Release a buffer after the commands given so far. To submit one that uses a dead buffer would abort."""
-        if self._encoded:
-            self._doomed.append(buffer)
-        else:
-            buffer.destroy()
+    def encoder(self) -> AbstractContextManager[Any]:
+        """Encode and submit one command. If wgpu refuses it, nothing of it is queued."""
+        encode, self.around_next = self.around_next or self._encode, None
+        return encode()
 
     @contextmanager
-    def encoder(self) -> Iterator[Any]:
-        """Encode one command. If wgpu refuses it, nothing of it is queued, and all earlier ones still are."""
+    def _encode(self) -> Iterator[Any]:
         encoder = self.device.create_command_encoder()
         yield encoder
-        self._encoded.append(encoder.finish())
-        self.given += 1
-        if not self.batching or len(self._encoded) >= _MAX_BATCH:
-            self.submit()
-            if self.given - self._done >= _MAX_SUBMISSIONS_IN_FLIGHT:
-                self.finish()
+        self._submit([encoder.finish()])
 
-    def submit(self) -> None:
-        """End the batch, if there is one, and start what has been given."""
-        self.batching = False
-        if self.submitted < self.given:
-            encoded, self._encoded = self._encoded, []
-            self.device.queue.submit(encoded)
-            self.submitted = self.given
-        while self._doomed:
-            self._doomed.popleft().destroy()
+    def _submit(self, encoded: list[Any]) -> None:
+        self.given += 1
+        self.device.queue.submit(encoded)
+        if self.given - self._done >= _MAX_SUBMISSIONS_IN_FLIGHT:
+            self.finish()
 
     def upload(self, buffer: Any, offset: int, data: Bytes) -> None:
         """Write whole words. `data` is copied before this returns."""
+        if self.around_next is not None:
+            with self.encoder():  # A write has no encoder, so an empty command marks its start.
+                pass
         for start in range(0, data.size, _PIECE):
-            # A write takes effect at the start of the next submission, so it would overtake the batch.
-            self.submit()
             if self._uploading >= _MAX_UPLOAD_IN_FLIGHT:
                 self.finish()
             piece = data[start : start + _PIECE]
             self.device.queue.write_buffer(buffer, offset + start, piece)
             self._uploading += piece.size
-            self.given += 1
-        self.submit()
+            self._submit([])
 
     def download(self, buffer: Any, offset: int, out: Bytes, blocking: bool) -> None:
         """Read any bytes. Without `blocking`, `out` is filled when the queue is next found to be done."""
@@ -121,7 +106,6 @@ class Commands:
     def is_done(self, position: int) -> bool:
         """Whether the commands up to `position` have finished. Does not wait for the device."""
         if position > self._done:
-            self.submit()
             if not libf.wgpuDevicePoll(self.device._internal, False, ffi.NULL):
                 return False
             while self._downloads:

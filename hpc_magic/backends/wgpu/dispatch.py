@@ -60,7 +60,6 @@ class Dispatch:
             index: commands.new_buffer(packer.size, wgpu.BufferUsage.UNIFORM) for index, packer in self._packers.items()
         }
         self._packed: dict[int, bytes] = {}
-        self._last_position = 0
         self._bound: tuple[dict[int, Range], list[Any]] | None = None
 
     def __call__(self, *values: Any) -> None:
@@ -77,7 +76,6 @@ class Dispatch:
                 self._encode(encoder, self._bound[1])
             else:
                 self._bind_and_encode(encoder, ranges)
-        self._last_position = self._commands.given
         self._watch.note((values[index].memory for index in self._written), self._pipeline.flag)
 
     def _check(self, binding: Binding, given: Range) -> None:
@@ -98,9 +96,6 @@ class Dispatch:
             )
 
     def _set_uniforms(self, packed: dict[int, bytes]) -> None:
-        # A write takes effect at the start of the next submission, before any launch that is still in the batch.
-        if self._last_position > self._commands.submitted:
-            self._commands.submit()
         known, self._packed = self._packed, {}
         for index, data in packed.items():
             if data != known.get(index):

@@ -83,7 +83,7 @@ class WgpuDriver(Driver):
 
     def free(self, memory: Memory) -> None:
         if not memory.lent:
-            self._commands.destroy(memory.buffer)
+            memory.buffer.destroy()  # wgpu waits for the submitted commands that use it.
         memory.buffer = None
 
     @_translated
@@ -152,7 +152,6 @@ class WgpuDriver(Driver):
         return {"flags": flags, "allocated": memory.buffer.size, "map_state": memory.buffer.map_state}
 
     def native(self, what: str, handle: Any = None) -> Any:
-        self._commands.submit()  # The user's own commands must come after ours.
         if what != "memory":
             return self._device if what == "device" else self._device.queue
         memory, offset, nbytes = handle

@@ -117,7 +117,7 @@ class Transfers:
         return {"buffer": buffer, "offset": offset - skip, "size": whole_words(skip + nbytes)}
 
     def _holding(self, data: bytes, usage: int) -> Any:
-        """A new buffer. No queued command uses it yet, so its write may overtake them."""
+        """A new buffer, which is written with the next submission."""
         buffer = self._commands.new_buffer(len(data), usage)
         self._device.queue.write_buffer(buffer, 0, data.ljust(buffer.size, b"\0"))
         return buffer
