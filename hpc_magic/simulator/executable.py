@@ -1,0 +1,77 @@
+"""A kernel as machine code, for one layout of its warps."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc_magic.compilers.cache import cached
+from hpc_magic.simulator import jit, native
+from hpc_magic.simulator.arrays import Arrays, Placed, round_up
+from hpc_magic.simulator.divergence import Divergence, needs_independent_lanes, split_at_warp_instructions
+from hpc_magic.simulator.ir import Variable
+from hpc_magic.simulator.linking import Graph
+from hpc_magic.simulator.lowering import independent, lockstep
+from hpc_magic.simulator.lowering.context import Context
+from hpc_magic.simulator.provenance import Provenance
+from hpc_magic.simulator.runtime import access, atomics, schedule, warps
+from hpc_magic.simulator.runtime.abi import Access
+from hpc_magic.simulator.shapes import Layout
+
+
+@functools.cache
+def runtime() -> native.Library:
+    """The runtime's machine code, which kernels can call from then on."""
+    library = native.Library(access, atomics, schedule, warps)
+    for name in library.names:
+        jit.export(f"hpc_magic.{name}", library.address(name))
+    return library
+
+
+def table(kind: type[native.Struct], rows: Sequence[Mapping[str, int]]) -> NDArray[np.int64]:
+    """An array of structs whose fields are all single integers."""
+    return np.array([[row.get(name, 0) for name in kind.OFFSETS] for row in rows], np.int64)
+
+
+class Executable:
+    """`run(frame)` runs blocks until none is left, the launch stops, or the frame's block is suspended."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        provenance: Provenance,
+        arrays: Arrays,
+        parameters: dict[Variable, Placed],
+        layout: Layout,
+        observed: bool,
+    ) -> None:
+        analysis = None
+        if not observed and not needs_independent_lanes(graph):
+            analysis = Divergence(graph, provenance, layout, independent=False)
+        if analysis and analysis.suits_lockstep():
+            context = Context(graph, analysis, provenance, arrays, parameters, layout, False, observed)
+            lockstep.Lockstep(context).write()
+        else:
+            graph = split_at_warp_instructions(graph)
+            analysis = Divergence(graph, provenance, layout, independent=True)
+            context = Context(graph, analysis, provenance, arrays, parameters, layout, True, observed)
+            independent.write(context)
+        self.ir = "\n".join([context.code.finish("define void @kernel(ptr %frame)"), *context.code.module.values()])
+        self.layout = layout
+        self.independent = context.independent
+        self.entry = graph.entry.index
+        self.may_wait = any(block.waits for block in graph.blocks)
+        self.calls_host = any(each.op == "host" for each in graph.instructions())
+        self.spots = context.spots
+        self.origins = list(context.origins)
+        self.accesses = table(Access, [spot.access for spot in context.spots])
+        # An odd number of cache lines, so that warps' states do not compete for a few of the cache's sets.
+        self.warp_bytes = round_up(context.warp_bytes, 64) | 64
+        self.seconds_per_thread: float | None = None
+        runtime()
+        self._code = jit.Code(cached(("kernel", self.ir, jit.version()), lambda: jit.compile_ir(self.ir, "kernel")))
+        self.run = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._code.address("kernel"))

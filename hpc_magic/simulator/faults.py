@@ -1,0 +1,72 @@
+"""Words a fault for the kernel's author."""
+
+from __future__ import annotations
+
+from hpc_magic.backend import Dim3
+from hpc_magic.simulator.binding import Binding, Bound
+from hpc_magic.simulator.linking import STACK
+from hpc_magic.simulator.lowering.context import Spot
+from hpc_magic.simulator.provenance import Argument
+from hpc_magic.simulator.runtime import abi
+from hpc_magic.simulator.shapes import signed
+
+_VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
+_NULL_PAGE = 1 << 20
+_REACH_OF_AN_INDEX = 1 << 37
+
+
+def coordinates(linear: int, extent: Dim3) -> str:
+    """A thread or block as its kernel sees it: one number, or one for each axis in use."""
+    x, y, z = linear % extent[0], linear // extent[0] % extent[1], linear // extent[0] // extent[1]
+    return f"({x}, {y}, {z})" if extent[2] > 1 else f"({x}, {y})" if extent[1] > 1 else str(x)
+
+
+def bad_access(kind: int, spot: Spot, address: int, binding: Binding) -> str:
+    """What a thread did, as the end of a sentence that starts with its name."""
+    verb, size = _VERBS[spot.access["action"]], spot.access["size"]
+    if kind == abi.LOCAL_ATOMIC:
+        return "uses an atomic operation on its own local variable. Atomics need global or shared memory"
+    expected = binding.of_origin(spot.origin) if spot.origin else None
+    if isinstance(spot.origin, Argument) and expected is None and spot.origin.parameter.points_to != "shared":
+        name, pointer = binding.argument(spot.origin)
+        if not pointer and abs(address) < _REACH_OF_AN_INDEX:
+            return f"{verb} through {name}, which is a null pointer"
+        if abs(address - pointer) < _REACH_OF_AN_INDEX:
+            return f"{verb} through {name} ({pointer:#x}), which {_not_device_memory(pointer)}"
+    bound = binding.at(address)
+    if expected is not None and (bound is None or bound.address == expected.address):
+        bound = expected
+    if bound is None:
+        if 0 <= address - spot.access["window"] < _NULL_PAGE:
+            return f"{verb} through a null pointer"
+        return f"{verb} address {address % 2**64:#x}, which {_not_device_memory(address)}"
+    if bound.region.symbol == STACK.name:
+        return f"overflows its call stack of {STACK.size >> 10} KiB. The recursion is too deep, or never ends"
+    offset = signed(address - bound.address, 32 if spot.access["address_mask"] > 0 else 64)
+    if kind == abi.MISALIGNED:
+        return (
+            f"{verb} {size} bytes at byte {offset} of {bound.region.name}, a misaligned address. "
+            f"An access of {size} bytes needs an address that is a multiple of {size}"
+        )
+    return f"{verb} {_outside(bound, offset, size)}"
+
+
+def _not_device_memory(address: int) -> str:
+    if abi.FIRST_FREE_SLOT <= address >> abi.SLOT_BITS < abi.SLOT_COUNT:
+        return "is not device memory any more: it was freed"
+    return "is not device memory. A kernel cannot use a host pointer, or one that was never set"
+
+
+def _outside(bound: Bound, offset: int, size: int) -> str:
+    region = bound.region
+    if region.space == "local":
+        return f"byte {offset} of its local arrays, which have {region.nbytes} bytes"
+    item = region.itemsize or (size if region.nbytes % size == 0 else 1)
+    count = region.nbytes // item
+    # Of a wide access that starts inside the array, the first element outside is the one to name.
+    index = max(offset // item, count) if offset >= 0 else offset // item
+    length = f"{count} element{'s' * (count != 1)}" + ("" if region.itemsize else f" of {item} byte{'s' * (item != 1)}")
+    text = f"{region.name}[{index}]; {region.name} has {length}"
+    if region.space == "shared" and not region.nbytes:
+        return f"{text}. Give the size of `extern __shared__` memory as the launch's third number, in bytes"
+    return text

@@ -1,0 +1,126 @@
+"""What kernels ask of the host: printf, assert, malloc and free."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+
+from hpc_magic.simulator import memory, target
+from hpc_magic.simulator.executable import runtime
+from hpc_magic.simulator.lowering.context import Spot
+from hpc_magic.simulator.native import lanes
+from hpc_magic.simulator.printing import format_call
+from hpc_magic.simulator.runtime import abi
+from hpc_magic.simulator.runtime.abi import Frame, Launch
+
+MAX_OUTPUT_BYTES = 1 << 20
+"""A GPU's own printf buffer has this size."""
+_MAX_CALLS = 100_000
+_MAX_STRING = 1 << 16
+_Callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
+
+
+class _Heap:
+    """Memory from `malloc`, which outlives the launch that asked for it."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[int, memory.Window] = {}
+        self._used = 0
+
+    def allocate(self, nbytes: int) -> int:
+        if not 0 <= nbytes <= target.HEAP_BYTES - self._used - 64:
+            return 0
+        window = memory.allocate(nbytes, "a block from malloc")
+        self._blocks[window.address] = window
+        self._used += nbytes + 64
+        return window.address
+
+    def free(self, address: int) -> bool:
+        window = self._blocks.pop(address, None)
+        if window is not None:
+            self._used -= window.nbytes + 64
+            window.close()
+        return window is not None or not address
+
+
+_heap = _Heap()
+
+
+@functools.cache
+def _native(name: str) -> Callable[..., int]:
+    return runtime().function(name, 5)
+
+
+class HostCalls:
+    """Serves one launch, on its workers' threads."""
+
+    def __init__(self, spots: Sequence[Spot], launch: Launch) -> None:
+        self.failures: dict[int, str] = {}
+        """By frame, what a thread did wrong, as the end of a sentence."""
+        self.error: BaseException | None = None
+        self._spots = spots
+        self._launch = launch
+        self._printed: list[tuple[int, bytes]] = []
+        self._room = MAX_OUTPUT_BYTES
+
+    def callback(self) -> ctypes._CFuncPtr:
+        """What native code calls. The caller keeps it alive."""
+        return _Callback(self._serve)
+
+    @property
+    def output(self) -> str:
+        """All that was printed, block by block, so that it does not depend on the workers' timing."""
+        return b"".join(text for _, text in sorted(self._printed, key=lambda each: each[0])).decode(errors="replace")
+
+    def _serve(self, address: int, site: int, mask: int, *unused: int) -> None:
+        frame, instruction = Frame.at(address), self._spots[site].instruction
+        assert instruction
+        try:
+            for lane in lanes(mask):
+                failure = self._call(instruction.modifiers[0], frame, lane)
+                if failure:
+                    self.failures[address] = failure
+                    _native("fail")(address, abi.HOST_FAULT, site, lane, 0)
+                    return
+        except BaseException as error:  # It cannot pass through native code, so the launch raises it later.
+            self.error, self._launch.stop = error, 1
+
+    def _call(self, name: str, frame: Frame, lane: int) -> str | None:
+        first, second = frame.data[lane], frame.data[32 + lane]
+        if name == "vprintf":
+            self._print(frame, lane, first, second)
+        elif name == "malloc":
+            frame.results[lane] = _heap.allocate(first)
+        elif name == "free":
+            return None if _heap.free(first) else "frees memory that malloc did not give it, or frees it twice"
+        else:
+            return f"fails the assertion `{_string(frame, lane, first).decode(errors='replace')}`"
+        return None
+
+    def _print(self, frame: Frame, lane: int, template: int, arguments: int) -> None:
+        if self._launch.muted:
+            self._launch.dropped += 1
+            return
+        text, frame.results[lane] = format_call(
+            _string(frame, lane, template),
+            lambda offset, size: _read(frame, lane, arguments + offset, size),
+            lambda address: _string(frame, lane, address),
+        )
+        self._printed.append((frame.block, text))
+        self._room -= len(text)
+        self._launch.muted = self._room <= 0 or len(self._printed) >= _MAX_CALLS
+
+
+def _read(frame: Frame, lane: int, address: int, size: int) -> bytes:
+    out = ctypes.create_string_buffer(size)
+    count = _native("read_bytes")(frame.pointer, lane, address, ctypes.addressof(out), size)
+    return out.raw[:count]
+
+
+def _string(frame: Frame, lane: int, address: int) -> bytes:
+    """Up to its zero or the end of its array. A number that is passed for `%s` is not followed."""
+    data = _read(frame, lane, address, 256)
+    if len(data) == 256 and b"\0" not in data:
+        data = _read(frame, lane, address, _MAX_STRING)
+    return data.partition(b"\0")[0] if data else b"(bad pointer)" if address else b"(null)"

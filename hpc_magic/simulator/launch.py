@@ -1,0 +1,277 @@
+"""Runs one launch of a kernel, on all cores."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import ctypes
+import functools
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hpc_magic.backend import Dim3
+from hpc_magic.errors import KernelFault, LaunchError
+from hpc_magic.simulator import faults, memory, sites, workers
+from hpc_magic.simulator.arrays import round_up
+from hpc_magic.simulator.binding import Binding, Bound
+from hpc_magic.simulator.executable import runtime, table
+from hpc_magic.simulator.hostcalls import HostCalls
+from hpc_magic.simulator.module import Kernel, Label
+from hpc_magic.simulator.observer import Callbacks, Lanes, Observer, Plan
+from hpc_magic.simulator.runtime import abi
+from hpc_magic.simulator.runtime.abi import Array, Frame, Launch
+from hpc_magic.simulator.target import resident_blocks
+
+__all__ = ["Job", "Label", "resident_blocks"]
+
+_SECONDS_WORTH_SHARING = 200e-6
+_THREADS_WORTH_SHARING = 1 << 16
+_HEAD_START_SECONDS = 0.002
+"""The first worker runs a small new launch alone for this long, so that the first bad thread is the one reported."""
+_CHUNKS_PER_WORKER = 64
+_NO_CALLBACKS = Callbacks()
+_observing = threading.Lock()
+
+
+@functools.cache
+def _prepare() -> Callable[..., int]:
+    return runtime().function("prepare", 2)
+
+
+def check_cooperative(kernel: Kernel, name: str, grid: Dim3, block: Dim3) -> None:
+    """Refuse a CUDA kernel that waits for its whole grid, if that cannot all run at once."""
+    limit = resident_blocks(math.prod(block))
+    if "envreg1" in kernel.specials and math.prod(grid) > limit and kernel.executable(block).may_wait:
+        raise LaunchError(
+            f"{name} synchronizes its whole grid, so all {math.prod(grid)} blocks must run at once, but at most "
+            f"{limit} blocks of {math.prod(block)} threads can. Launch fewer, with a grid-stride loop."
+        )
+
+
+class Job:
+    """One launch. `labels` and `local_sizes` (OpenCL's `__local` pointers) are by offset in the parameters.
+
+    `environment` is `%envreg0` to `%envreg3`. Without it they hold what CUDA's grid sync needs.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        grid: Dim3,
+        block: Dim3,
+        parameters: bytes,
+        shared_bytes: int = 0,
+        name: str = "",
+        labels: Mapping[int, Label] | None = None,
+        observer: Observer | None = None,
+        blocks: Sequence[int] | None = None,
+        local_sizes: Mapping[int, int] | None = None,
+        environment: Sequence[int] | None = None,
+    ) -> None:
+        self._kernel, self._grid, self._block = kernel, grid, block
+        self._name = name or kernel.function.name
+        self._observer = observer
+        self._blocks = range(math.prod(grid)) if blocks is None else blocks
+        self._environment = environment
+        if environment is None:
+            check_cooperative(kernel, self._name, grid, block)
+        self._executable = kernel.executable(block, observer is not None)
+        self._bind = functools.partial(Binding, kernel, parameters, shared_bytes, labels or {}, local_sizes or {})
+        self._launch = Launch(dynamic_shared=shared_bytes, block_count=len(self._blocks))
+        self._calls = HostCalls(self._executable.spots, self._launch)
+        self._frames: list[Frame] = []
+        self._kept: list[object] = []
+        self._state = threading.Condition()
+        self._helping = 0
+        self._closed = False
+        self._shared_bytes = 0
+
+    @property
+    def output(self) -> str:
+        """What the kernel printed."""
+        return self._calls.output
+
+    @property
+    def dropped(self) -> int:
+        """The printf calls that were ignored once the output was too long."""
+        return self._launch.dropped if self._observer is None or getattr(self._observer, "prints", False) else 0
+
+    @property
+    def fraction(self) -> float:
+        """How much of the grid has been handed out."""
+        launch = self._launch
+        return min(max(launch.next_block - launch.chunk * len(self._frames), 0) / max(launch.block_count, 1), 1)
+
+    def stop(self) -> None:
+        """Make `run` return soon. Any thread may call it."""
+        self._launch.stop = 1
+
+    def run(self) -> None:
+        """Run the kernel to its end, or raise `KernelFault`."""
+        binding = self._bind()
+        try:
+            self._describe(binding)
+            with self._observation(binding) if self._observer else contextlib.nullcontext():
+                self._run_on_workers()
+            if self._calls.error:
+                raise self._calls.error
+            if failed := [frame for frame in self._frames if frame.fault]:
+                raise self._fault(min(failed, key=lambda frame: frame.fault_block), binding)
+        finally:
+            self._frames, self._kept = [], []
+
+    def _keep(self, array: np.ndarray[Any, Any]) -> int:
+        self._kept.append(array)
+        return int(array.ctypes.data)
+
+    def _describe(self, binding: Binding) -> None:
+        launch, executable, (across, down, deep) = self._launch, self._executable, self._block
+        layout = executable.layout
+        for axis in range(3):
+            launch.grid[axis], launch.block[axis] = self._grid[axis], self._block[axis]
+        for index, value in enumerate(self._environment or self._grid_workspace()):
+            launch.environment[index] = value
+        if self._blocks != range(launch.block_count):
+            launch.block_list = self._keep(np.array(self._blocks, np.int64))
+        launch.width, launch.packed = layout.width, layout.order == "packed"
+        rows = 1 if launch.packed else down * deep
+        launch.warp_count = -(-across * down * deep // rows // layout.width) * rows
+        launch.warp_bytes, launch.entry = executable.warp_bytes, executable.entry
+        launch.local_bytes = self._kernel.local_bytes
+        launch.total_shared = self._shared_bytes = binding.shared_bytes
+        launch.parameters, launch.accesses = binding.parameters, executable.accesses.ctypes.data
+        origins = [binding.of_origin(origin) for origin in executable.origins]
+        arrays = [*binding.shared, *binding.local, *origins]
+        rows_of_arrays = [(bound.row if bound else {}) | {"region": n + 1} for n, bound in enumerate(arrays)]
+        launch.shared_arrays = self._keep(table(Array, rows_of_arrays))
+        launch.shared_count, launch.local_count = len(binding.shared), len(binding.local)
+        launch.local_arrays = launch.shared_arrays + Array.SIZE * launch.shared_count
+        launch.origins = launch.local_arrays + Array.SIZE * launch.local_count
+        launch.slots, launch.observer = memory.TABLE_ADDRESS, _NO_CALLBACKS.pointer
+        if ranges := memory.host_ranges():
+            launch.ranges, launch.range_count = self._keep(np.array(ranges, np.int64)), len(ranges)
+        if executable.calls_host:
+            self._kept.append(callback := self._calls.callback())
+            launch.host_call = ctypes.cast(callback, ctypes.c_void_p).value or 0
+        self._kept.append(origins)
+
+    def _grid_workspace(self) -> Sequence[int]:
+        if "envreg1" not in self._kernel.specials:
+            return ()
+        self._kept.append(workspace := memory.allocate(64, "the grid's barrier"))
+        return 0, workspace.address >> 32, workspace.address & 0xFFFFFFFF
+
+    @contextlib.contextmanager
+    def _observation(self, binding: Binding) -> Iterator[None]:
+        assert self._observer
+        spots = self._executable.spots
+        reaches_anything = any(spot.access and not (spot.origin and binding.of_origin(spot.origin)) for spot in spots)
+        windows = binding.globals(reaches_anything)
+        bounds: list[Bound] = [*binding.shared, *binding.local, *windows.values()]
+        described = [sites.describe(self._kernel.module, spot) for spot in spots]
+        plan = Plan(described, [bound.region for bound in bounds], self._grid, self._block, self._blocks)
+        with _observing:
+            self._kept.append(callbacks := self._observer.begin(plan))
+            self._launch.observer, self._launch.observed = callbacks.pointer, 1
+            self._launch.muted = not getattr(self._observer, "prints", False)
+            try:
+                for index, window in enumerate(windows, len(bounds) - len(windows)):
+                    window.mark(index)
+                yield
+            finally:
+                for window in windows:
+                    window.mark(None)
+                self._observer.end()
+
+    def _run_on_workers(self) -> None:
+        launch, executable = self._launch, self._executable
+        threads, known = launch.block_count * math.prod(self._block), executable.seconds_per_thread
+        count = 1 if self._observer else min(workers.count(), launch.block_count)
+        expects_little = known is not None and known * threads < _SECONDS_WORTH_SHARING
+        launch.parallel = count > 1 and not expects_little
+        # Blocks that may wait for each other must begin in order.
+        launch.chunk = 1 if executable.may_wait else max(launch.block_count // (max(count, 1) * _CHUNKS_PER_WORKER), 1)
+        if launch.parallel:
+            delay = _HEAD_START_SECONDS if known is None and threads < _THREADS_WORTH_SHARING else 0
+            workers.share(functools.partial(self._help, delay), count - 1)
+        started = time.perf_counter()
+        try:
+            self._work()
+        except BaseException:
+            self.stop()
+            raise
+        finally:
+            with self._state:
+                self._closed = True
+                self._state.notify_all()
+                self._state.wait_for(lambda: not self._helping)
+        if not launch.stop:
+            executable.seconds_per_thread = (time.perf_counter() - started) * len(self._frames) / max(threads, 1)
+
+    def _help(self, delay: float) -> None:
+        with self._state:
+            if self._state.wait_for(lambda: self._closed, delay):
+                return
+            self._helping += 1
+        try:
+            self._work()
+        except BaseException as error:  # The launch's own thread raises it.
+            self._calls.error = error
+            self.stop()
+        finally:
+            with self._state:
+                self._helping -= 1
+                self._state.notify_all()
+
+    def _work(self) -> None:
+        """Run blocks. One that only waits is put aside for a new one, as a GPU would have both running."""
+        launch, limit = self._launch, resident_blocks(math.prod(self._block))
+        turns = collections.deque([self._new_frame()])
+        while turns and not launch.stop:
+            frame = turns.popleft()
+            self._executable.run(frame.pointer)
+            if frame.suspended:
+                turns.append(frame)
+                if launch.next_block < launch.block_count and len(self._frames) < limit:
+                    turns.appendleft(self._new_frame())
+
+    def _new_frame(self) -> Frame:
+        launch = self._launch
+        warps = round_up(Frame.SIZE + Lanes.SIZE, 64)
+        shared = round_up(warps + launch.warp_count * launch.warp_bytes, 128)
+        local = round_up(shared + self._shared_bytes, 64)
+        start = self._keep(memory.zeroed(local + launch.warp_count * launch.width * launch.local_bytes))
+        frame = Frame.at(start)
+        frame.launch, frame.lanes, frame.warps, frame.shared = (
+            launch.pointer,
+            start + Frame.SIZE,
+            start + warps,
+            start + shared,
+        )
+        _prepare()(start, start + local)
+        self._frames.append(frame)
+        return frame
+
+    def _fault(self, frame: Frame, binding: Binding) -> KernelFault:
+        spot, launch = self._executable.spots[frame.fault_site], self._launch
+        assert spot.instruction
+        where, line = self._kernel.module.cite(spot.instruction.place)
+        block = f"block {faults.coordinates(frame.fault_block, self._grid)}"
+        if frame.fault == abi.DEADLOCK:
+            problem = "its threads wait at barriers that the others will never reach"
+            return KernelFault(f"{self._name}, {where}{block} is deadlocked: {problem}.", line)
+        row_length = math.prod(self._block) if launch.packed else self._block[0]
+        row, part = divmod(frame.fault_warp, -(-row_length // launch.width))
+        thread = faults.coordinates(row * row_length + part * launch.width + frame.fault_lane, self._block)
+        if frame.fault == abi.HOST_FAULT:
+            deed = self._calls.failures[frame.pointer]
+        elif frame.fault == abi.TRAP:
+            deed = "calls through a pointer that is no function" if spot.instruction.modifiers else "executes a trap"
+        else:
+            deed = faults.bad_access(frame.fault, spot, frame.fault_address, binding)
+        return KernelFault(f"{self._name}, {where}thread {thread} of {block} {deed}.", line)

@@ -1,0 +1,143 @@
+"""What an observer of a launch is told, and how.
+
+An observed launch runs on one thread in a fixed order. Its code calls the observer's native functions, each as
+`void f(int64 context, int64 site, int64 warp, int64 mask, int64 extra)`. `site` indexes `Plan.sites`, `warp` counts
+within the block, and bit n of `mask` is the thread whose linear number in the block is `32 * warp + n`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from hpc_magic.backend import Dim3
+from hpc_magic.simulator.native import Struct, Words, words
+
+Space = Literal["global", "shared", "local", "const", "param"]
+
+
+class Callbacks(Struct):
+    """Addresses of native functions, or 0 for events that are not wanted."""
+
+    context: int
+    block_start: int
+    """`extra` is the block's linear number, x fastest. Site, warp and mask are 0 in the three block events."""
+    block_end: int
+    block_resume: int
+    """Blocks run one after another, unless one waits for a later one. Then they take turns, and this says whose."""
+    access: int
+    """After a load, store or atomic. `extra` is a `Lanes`."""
+    barrier: int
+    """Lanes arrive at a barrier, maybe a warp in several parts. `extra` is the barrier's number, 0 to 15."""
+    barrier_release: int
+    """Barrier number `extra` opens. `mask` is 1 if it never would have (a deadlock), else 0. Site and warp are 0."""
+    warp_sync: int
+    """Lanes pass a `__syncwarp`, shuffle, vote, match or reduction. `extra` is a `Lanes`."""
+    fence: int
+    branch: int
+    """A conditional branch. `extra` is the lanes that take it."""
+    enter: int
+    """Lanes start a basic block. Its site has the `work` in it."""
+    exit: int
+    """Lanes finish the kernel. Site is 0."""
+
+
+class Lanes(Struct):
+    """Details of one event, valid during the call, for the lanes of its mask."""
+
+    address: Words = words(32)
+    """Access: the generic address. Global addresses keep the alignment that a GPU's would have."""
+    region: Words = words(32)
+    """Access: the index in `Plan.regions` of the array that the pointer belongs to, or -1 if none."""
+    offset: Words = words(32)
+    """Access: bytes from the start of that array, maybe negative or past its end."""
+    value: Words = words(32)
+    """Access: what each lane stores (a hash of it, past 8 bytes), or what an atomic found."""
+    changed: int
+    """Access: lanes whose store or atomic changed the memory."""
+    outside: int
+    """Access: lanes that are out of bounds. They are skipped, and load 0."""
+    misaligned: int
+    """Access: lanes whose address is no multiple of the size. They are skipped too."""
+    named: Words = words(32)
+    """Warp sync: the mask that each lane passed."""
+    source: Words = words(32)
+    """Warp sync: for a shuffle, the lane that each lane reads."""
+    met: int
+    """Warp sync: all lanes that met here. More than `mask` if they met from different branches."""
+    live: int
+    """Warp sync: the lanes that exist and have not finished."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """One instruction, or for `enter` one basic block."""
+
+    kind: Literal["load", "store", "atomic", "barrier", "warp_sync", "fence", "branch", "enter", "other"]
+    opcode: str
+    """As PTX spells it, such as `ld.volatile.shared.f32`."""
+    line: int | None
+    """The innermost line of the user's own files: for library code, the line that called it."""
+    file: str | None = None
+    """None for the main file, else the name of the user's header."""
+    main_line: int | None = None
+    """The innermost line of the main file."""
+    space: str = ""
+    """`global`, `shared`, `local`, `const`, `param` or `generic`. `Region.space` is what a lane really reached."""
+    size: int = 0
+    """Bytes that each lane accesses."""
+    ordering: str = ""
+    """Empty for a plain access, else `volatile`, `relaxed`, `acquire`, `release`, `acq_rel` or `sc`."""
+    scope: str = ""
+    """`cta`, `gpu` or `sys`, for atomics, fences and ordered accesses."""
+    internal: bool = False
+    """An access of the simulator's own call stack, which the source does not have."""
+    partial: bool = False
+    """A barrier that has a thread count or only arrives, so that it need not involve the whole block."""
+    function: str = ""
+    """The PTX name of the function that holds the instruction."""
+    work: tuple[tuple[int | None, int, int], ...] = ()
+    """For `enter`: (main line, instructions, flops of one lane) for each line with code in the block."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """One array that a launch can reach. Each thread has its own copy of a `local` one."""
+
+    space: Space
+    name: str
+    """The source's name where it is known. All of a function's local arrays are one region, as in PTX."""
+    nbytes: int
+    itemsize: int = 0
+    """Bytes of one element, or 0 if PTX does not say."""
+    parameter: int | None = None
+    """The index of the kernel parameter that points here. One array passed twice is one region, the first's."""
+    start: int = 0
+    """Shared: its offset in the block's shared memory, for banks. Global: its host address, for overlaps."""
+    symbol: str | None = None
+    """The PTX name of a variable."""
+    window: Any = None
+    """The `memory.Window` of a global or constant array."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A launch that is about to run."""
+
+    sites: Sequence[Site]
+    regions: Sequence[Region]
+    grid: Dim3
+    block: Dim3
+    blocks: Sequence[int]
+    """The linear numbers of the blocks that will run, in order."""
+
+
+class Observer(Protocol):
+    """Its methods are called on the thread that runs the launch. An exception from either fails the launch."""
+
+    def begin(self, plan: Plan) -> Callbacks:
+        """Get ready. The observer keeps whatever the callbacks need alive until `end`."""
+
+    def end(self) -> None:
+        """The launch has finished, failed or been stopped."""

@@ -1,0 +1,1 @@
+"""What generated kernels call. But for `abi`, these modules are compiled by `native`, and never run as Python."""
