@@ -150,13 +150,16 @@ def _as_error(record: _Record, source: Source, ignored: bool) -> Error:
 
 
 def _kernel_error(record: _Record, source: Source) -> Error:
-    """The simulator's message follows the kernel's own place, as `file:line|`."""
-    inside, message = Place.parse(record.text, source)
-    text = (inside or record.place).cite(message, source)
-    if inside and record.place and inside != record.place:
-        text += f"\nLaunched at {record.place}."
+    """The simulator's message cites the kernel's own line, where it knows it."""
     kind = KernelFault if record.kind == "fault" else Unsupported
-    return kind(text, (inside or record.place).line)
+    first, *explanations = record.text.split("\n")
+    cited = re.search(r"(?:([^\s,(]+), )??\bline (\d+)", first)
+    if cited is None:
+        return kind(record.place.cite(record.text, source), record.place.line)
+    in_header = any(header.name == cited[1] for header in source.headers)
+    inside = Place(int(cited[2]), cited[1] if in_header else None)
+    lines = [first, f"    {inside.text(source)[:160]}", *explanations]
+    return kind("\n".join(lines + [f"Launched at {record.place}."] * bool(record.place)), inside.line)
 
 
 def _launch_problem(text: str) -> str:

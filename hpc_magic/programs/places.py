@@ -25,12 +25,6 @@ class Place:
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}" if self.file else f"line {self.line}"
 
-    @staticmethod
-    def parse(text: str, source: Source) -> tuple[Place, str]:
-        """The place and the message of `path:line|message`."""
-        parts = re.fullmatch(r"([\w.]+):(\d+)\|(.*)", text, re.DOTALL)
-        return (place_in(source, parts[1], parts[2]), parts[3]) if parts else (Place(), text)
-
     def text(self, source: Source) -> str:
         """The line itself."""
         return (source.line(self.line, self.file) or "").strip() if self.line else ""

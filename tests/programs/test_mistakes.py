@@ -1,5 +1,7 @@
 """Each mistake raises, or warns, on the line that made it."""
 
+import re
+
 import pytest
 
 import hpc_magic as hpc
@@ -45,7 +47,7 @@ def line_of(source, comment):
 def assert_raises(cuda, flags, source, kind, comment, words):
     with pytest.raises(kind) as caught:
         cuda(flags, source)
-    assert str(caught.value).startswith(f"line {line_of(source, comment)}: ")
+    assert re.match(rf"(\w+, )?line {line_of(source, comment)}: ", str(caught.value))
     assert words in str(caught.value)
 
 

@@ -9,12 +9,10 @@ from hpc_magic.programs import shapes
 from hpc_magic.programs.simulated.memory import Memory
 from hpc_magic.programs.simulated.status import Code, Int, Refused, Status, store
 from hpc_magic.programs.simulated.streams import Streams
+from hpc_magic.simulator.target import BLOCKS_PER_MULTIPROCESSOR, MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR
 
-MULTIPROCESSORS = 108
 WARP = 32
 REGISTERS = 65536
-THREADS_PER_MULTIPROCESSOR = 2048
-BLOCKS_PER_MULTIPROCESSOR = 32
 MAX_SHARED = 163 * 1024
 RESERVED_SHARED = 1024
 

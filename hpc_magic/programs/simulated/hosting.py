@@ -9,11 +9,13 @@ from typing import NoReturn
 from hpc_magic.programs.simulated.calls import Runtime, signatures
 from hpc_magic.programs.simulated.client import Request
 from hpc_magic.programs.simulated.library import Library
+from hpc_magic.simulator.executable import runtime
 
 
 def prepare() -> None:
     """Do once, in the server, what every program would otherwise wait for."""
     signatures()
+    runtime()
     gc.freeze()  # A collection in a child would copy every page of the server's objects.
 
 

@@ -7,7 +7,6 @@ import math
 import re
 from ctypes import c_int, c_size_t
 from dataclasses import dataclass
-from typing import Any
 
 from hpc_magic.backend import Dim3
 from hpc_magic.errors import KernelFault, LaunchError, Unsupported
@@ -20,7 +19,9 @@ from hpc_magic.programs.simulated.modules import Modules, Unit
 from hpc_magic.programs.simulated.observing import Observations
 from hpc_magic.programs.simulated.status import Code, Int, Refused, Status, store
 from hpc_magic.programs.simulated.streams import Streams
-from hpc_magic.simulator.launch import Job, Label
+from hpc_magic.simulator.launch import Job
+from hpc_magic.simulator.module import Kernel, Label
+from hpc_magic.simulator.target import MULTIPROCESSORS
 
 _MAX_DYNAMIC_SHARED_ATTRIBUTE = 8
 _USUAL_REGISTERS = 32
@@ -30,7 +31,7 @@ _USUAL_REGISTERS = 32
 class _Kernel:
     unit: Unit
     entry: str
-    code: Any
+    code: Kernel
     name: str
     parameters: list[parameters.Parameter]
     registers: int
@@ -100,6 +101,9 @@ class Launches:
     ) -> None:
         kernel, grid, block = self._kernel(stub), (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
         _check_launch(kernel, grid, block, shared_bytes, bool(cooperative))
+        if not cooperative and "envreg1" in kernel.code.specials and kernel.code.executable(block).may_wait:
+            problem = f"{kernel.name} waits for its whole grid, which a GPU allows only in cudaLaunchCooperativeKernel."
+            self._status.report("warning", "", 0, problem)
         values = _read_arguments(kernel, arguments)
         self._streams.submit(stream, lambda: self._launch(kernel, grid, block, shared_bytes, values))
 
@@ -134,7 +138,7 @@ class Launches:
             message = str(fault)
             code = _code_of(message)
             hint = self._explain_pointers(kernel, values) if code == Code.IllegalAddress else ""
-            self._status.report("fault", "", code, f"{fault.line or ''}|{message}{hint}")
+            self._status.report("fault", "", code, message + hint)
             self._status.crash = code
         self._streams.hold_output(job.output)
         if job.dropped:
@@ -221,7 +225,7 @@ def _check_launch(kernel: _Kernel, grid: Dim3, block: Dim3, shared_bytes: int, c
         problem = f"its block has {threads} threads, and at {kernel.registers} registers each {kernel.max_threads} fit."
         raise Refused(Code.LaunchOutOfResources, problem)
     if cooperative:
-        resident = kernel.resident_blocks(threads, shared_bytes) * device.MULTIPROCESSORS
+        resident = kernel.resident_blocks(threads, shared_bytes) * MULTIPROCESSORS
         if (blocks := math.prod(grid)) > resident:
             problem = f"a cooperative launch keeps all its {blocks} blocks resident, and {resident} fit."
             raise Refused(Code.CooperativeLaunchTooLarge, problem)

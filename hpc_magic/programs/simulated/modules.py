@@ -24,11 +24,13 @@ class Unit:
 
     def __init__(self, ptx: str, source: Source) -> None:
         self.ptx = ptx
-        self._files = (MAIN_FILE, *(header.key for header in source.headers))
+        self._file_names = {header.key: header.name for header in source.headers}
 
     @functools.cached_property
     def module(self) -> Module:
-        return Module(self.ptx, user_files=self._files)
+        module = Module(self.ptx, user_files=(MAIN_FILE, *self._file_names))
+        module.file_names = self._file_names
+        return module
 
 
 @dataclass(frozen=True)
