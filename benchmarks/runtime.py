@@ -30,11 +30,12 @@ CHURN = """__global__ void churn(float* x, int rounds) {
 GPU = hpc.device("cuda:0")
 
 
-def race(ours, theirs, rounds, calls=1):
+def race(ours, theirs, rounds, calls=1, prepare=GPU.synchronize):
     """The median seconds a call of each, taking turns so that both meet the same machine."""
     samples = [], []
     for _ in range(rounds + 1):
         for work, times in zip((ours, theirs), samples, strict=True):
+            prepare()
             started = time.perf_counter()
             result = work()
             times.append((time.perf_counter() - started) / calls)
@@ -94,11 +95,9 @@ def transfers(label, nbytes, rounds, target):
     wait = cupy.cuda.Device().synchronize
     times = race(lambda: (hpc.array(data, device="cuda:0"), wait()), lambda: (cupy.asarray(data), wait()), rounds)
     report(f"upload {label}", *times, target)
-    # numpy() keeps what it fetched, so each round needs a buffer that has not been fetched.
-    fresh = [hpc.array(data, device=GPU) for _ in range(rounds + 1)]
-    waiting, theirs = iter(fresh), cupy.asarray(data)
-    kept = []
-    times = race(lambda: kept.append(next(waiting).numpy()), lambda: kept.append(theirs.get()), rounds)
+    # numpy() keeps what it fetched, so the buffer is changed before each round, off the clock.
+    ours, theirs = hpc.array(data, device=GPU), cupy.asarray(data)
+    times = race(ours.numpy, theirs.get, rounds, prepare=lambda: ours.fill(2))
     report(f"download {label}", *times, target)
 
 

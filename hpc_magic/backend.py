@@ -41,6 +41,8 @@ class Limits:
     max_grid: Dim3 = (2**31 - 1, 65535, 65535)
     max_shared: int = 163 * 1024
     max_allocation: int = 2**63
+    max_binding: int = 2**63
+    """The most bytes that one pointer argument may cover."""
     picks_block: bool = False
     """Whether the driver chooses a block size itself when a launch has none."""
     view_alignment: int = 1
@@ -228,6 +230,9 @@ class Driver(ABC):
     def synchronize(self, stream: StreamHandle) -> None:
         """Block until the stream is idle."""
         self.wait(self.record(stream, False))
+
+    def interrupt(self) -> None:  # noqa: B027 - a kernel in this process's GPU context cannot be stopped
+        """End what is still running after a short grace, raising a `Fault` if anything had to be ended."""
 
     def take_output(self) -> str:
         """What finished kernels have printed since the last call."""

@@ -59,6 +59,8 @@ class Parameter:
     element: CType
     passing: Literal["value", "pointer", "local"]
     const: bool = False
+    min_bytes: int = 0
+    """The least that a pointer must cover, where the language says. Above zero, it cannot be null."""
 
     @property
     def writes(self) -> bool:

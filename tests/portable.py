@@ -5,6 +5,7 @@ import functools
 import pytest
 
 import hpc_magic as hpc
+from hpc_magic.compilers import clang
 
 c_only = pytest.mark.frameworks("cuda", "opencl")
 cuda_only = pytest.mark.frameworks("cuda")
@@ -45,7 +46,12 @@ def spelled(source, language):
 
 
 def build(source, language, **options):
-    return hpc.compile(spelled(source, language), language, **options)
+    try:
+        return hpc.compile(spelled(source, language), language, **options)
+    except hpc.DeviceUnavailable as missing:
+        if clang.available():
+            raise
+        pytest.skip(str(missing))
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""CUDA's types, from DWARF nodes to `CType`s with NumPy layouts."""
+"""C types, from DWARF nodes to `CType`s with NumPy layouts."""
 
 from __future__ import annotations
 
@@ -36,11 +36,16 @@ def unqualified(entry: Entry | None) -> tuple[Entry | None, bool, str]:
 def array_of(entry: Entry | None) -> tuple[Entry | None, tuple[int, ...], bool]:
     """An array's innermost element, its shape and its constness. Anything else has the shape ()."""
     inner, const, _ = unqualified(entry)
-    if inner is None or inner.tag != Tag.ARRAY:
+    if inner is None or inner.tag != Tag.ARRAY or _is_vector(inner):
         return entry, (), const
     sides = [child for child in inner.children if child.tag == Tag.SUBRANGE]
     element, rest, inner_const = array_of(inner.type)
     return element, (*map(_extent, sides), *rest), const or inner_const
+
+
+def _is_vector(entry: Entry) -> bool:
+    """OpenCL's vectors are described as arrays with a flag."""
+    return entry.get(Attribute.GNU_VECTOR) is not None
 
 
 def _extent(side: Entry) -> int:
@@ -74,6 +79,10 @@ def c_type(entry: Entry | None) -> CType:
     if inner is not None and inner.tag in _POINTERS:
         pointee = unqualified(inner.type)[0]
         return CType.scalar(f"{pointee.name if pointee else 'void'}*", "u8")
+    if inner is not None and _is_vector(inner):
+        lane, lanes = c_type(inner.type), _extent(inner.children[0])
+        size = lane.size * (4 if lanes == 3 else lanes)
+        return CType(f"{lane.name.replace('unsigned ', 'u')}{lanes}", "vector", size, size, lane.dtype, lanes)
     if inner is None or not (size := inner.get(Attribute.BYTE_SIZE)):
         return VOID
     name = inner.name if inner.name and not inner.name.startswith(("_Z", "__T", "<")) else alias or "struct"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpc_magic.core import commands, registry
+from hpc_magic.core import commands, registry, shortcuts
 from hpc_magic.core.device import Device
 from hpc_magic.core.dtypes import as_bytes, cast
 from hpc_magic.core.late import Displayed, late
@@ -122,18 +122,21 @@ class Buffer(Displayed):
 
     def numpy(self) -> NDArray[Any]:
         """The host copy: a read-only snapshot that later launches never change."""
-        self._require("read")
+        if "read" not in self.host_access:
+            self._require("read")
         with lock:
             storage = self._storage
             if storage.home is not None:
-                data = as_bytes(self.read())
+                memory = as_bytes(self.read()).data
             else:
-                data = storage.bring(host, "numpy()").memory
-                storage.snapshot_taken = True
-                storage.warn_if_partial()
-                data = data[self._start : self._stop]
+                if (data := shortcuts.fetch(storage)) is None:
+                    data = storage.bring(host, "numpy()").memory
+                    storage.snapshot_taken = True
+                    storage.warn_if_partial()
+                memory = data.data[self._start : self._stop]
         # Through a read-only memoryview, so that its flag cannot be switched back.
-        return np.frombuffer(data.data.toreadonly(), self._dtype).reshape(self._shape)
+        snapshot = np.frombuffer(memory.toreadonly(), self._dtype)
+        return snapshot if len(self._shape) == 1 else snapshot.reshape(self._shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=True) if copy else np.asarray(self.numpy(), dtype)

@@ -20,7 +20,7 @@ from hpc_magic.core.device import Device
 from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import Event, Stream, finished_event
 from hpc_magic.core.storage import Storage
-from hpc_magic.errors import TransferError, Unsupported
+from hpc_magic.errors import ArgumentError, TransferError, Unsupported
 from hpc_magic.signature import Signature
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ class Call:
                 stream.follow(event)
             if self.is_empty:
                 return finished_event(stream, "kernel", label)
+            self._check_extents()
             values, staged = self._addressable_values()
             uses = self._uses(values) + self.module._bind_symbols(self.device, self.program)
             self._bring(uses, stream)
@@ -107,6 +108,23 @@ class Call:
         twin = Buffer(twins[storage]._storage, buffer.shape, buffer.dtype)
         twin._start, twin._stop = buffer._start, buffer._stop
         return twin
+
+    def _check_extents(self) -> None:
+        largest = self.device._spec.limits.max_binding
+        for parameter, value in zip(self.signature.parameters, self.arguments.values, strict=True):
+            if parameter.passing != "pointer":
+                continue
+            nbytes = 0 if value is None else value.nbytes
+            if nbytes < parameter.min_bytes:
+                given = "None, and there is no null pointer here" if value is None else f"{nbytes} bytes"
+                raise ArgumentError(
+                    f"{self.signature.name}: `{parameter}` needs at least {parameter.min_bytes} bytes, but got {given}."
+                )
+            if nbytes > largest:
+                raise Unsupported(
+                    f"{self.signature.name}: `{parameter.name}` has {nbytes} bytes, but {self.device.id} binds at "
+                    f"most {largest}. Launch on slices of it."
+                )
 
     def _uses(self, values: list[Any]) -> list[_Use]:
         return [

@@ -16,6 +16,7 @@ from hpc_magic.core.device import Device
 from hpc_magic.core.dtypes import as_bytes, cast, plain_dtype, plain_shape
 from hpc_magic.core.late import late
 from hpc_magic.core.locking import lock
+from hpc_magic.core.queue import recorders
 from hpc_magic.core.registry import host
 from hpc_magic.core.storage import Storage
 from hpc_magic.errors import ArgumentError
@@ -42,7 +43,11 @@ def array(
     with lock:
         copy = storage.place(target)
         if values.size:
-            storage.upload(target._stream, copy, 0, as_bytes(values), True)
+            if recorders:
+                storage.upload(target._stream, copy, 0, as_bytes(values), True)
+            else:  # New memory has no other command to be ordered with.
+                with target._calls as driver:
+                    driver.write(target._stream.handle, copy.memory, 0, as_bytes(values), True)
             storage.log(host, target, storage.nbytes, "hpc.array", started)
         copy.current, storage.unset = True, False
     return buffer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import deque
 from collections.abc import Generator, Iterable
@@ -248,6 +249,15 @@ def as_events(after: Event | Iterable[Event] | None) -> tuple[Event, ...]:
                 "Launches return one, and so do copies with blocking=False."
             )
     return events
+
+
+def interrupt_queues() -> None:
+    """End the kernels that an interrupt found running while nothing waited for them, where devices can."""
+    with lock:
+        for device in {stream.device for stream in streams_in_use}:
+            # The interrupt that this answers has been raised already.
+            with contextlib.suppress(KeyboardInterrupt), device._calls as driver:
+                driver.interrupt()
 
 
 def finish_queues(default_only: bool = False) -> None:

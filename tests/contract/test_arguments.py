@@ -181,7 +181,8 @@ def test_pyopencl_arrays_are_arguments_in_any_context(device, scale, ramp):
             _ = device.handle
         return
     ours = device.queue().handle
-    for queue in ours, cl.CommandQueue(cl.Context([device.handle])):
+    other_context = cl.Context([device.handle])
+    for queue in ours, cl.CommandQueue(other_context):
         array = cl_array.to_device(queue, ramp)
         scale(2, array, 256)
         assert_array_equal(array.get(), 2 * ramp)

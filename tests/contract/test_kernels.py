@@ -166,13 +166,21 @@ def test_symbols_follow_the_kernels_between_instances_and_devices(device):
 
 @cuda_only
 def test_standard_headers(device):
-    names = "stdio.h math.h stdint.h float.h assert.h cuda_runtime.h cmath cstdint limits.h stdlib.h".split()
+    names = ["stdio.h", "math.h", "stdint.h", "float.h", "assert.h", "cuda_runtime.h", "cmath", "cstdint", "limits.h", "stdlib.h"]
     source = "".join(f"#include <{name}>\n" for name in names) + (
         "__global__ void f(float* x, uint8_t n) { assert(n); x[0] = std::sqrt(x[0]); x[1] = FLT_MAX; x[2] = INFINITY; }"
     )
     x = np.full(3, 9, "f4")
     hpc.compile(source, "cuda").f[1, 1](x, 1)
     assert x.tolist() == [3, np.finfo("f4").max, np.inf]
+
+
+@cuda_only
+def test_math_promotes_as_in_cpp(device):
+    source = "__global__ void f(double* x, int n) { x[0] = sqrt(n); x[1] = fmax(1.f, 2.); x[2] = sizeof(sqrt(2.f)); }"
+    x = np.zeros(3)
+    hpc.compile(source, "cuda").f[1, 1](x, 9)
+    assert x.tolist() == [3, 2, 4]
 
 
 def test_on_beats_the_pin_which_beats_use(device, language):

@@ -25,9 +25,15 @@ from hpc_magic.source import MAIN_FILE, Source
 
 Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
-_STAGED_BYTES = 4 << 20
+_STAGED_BYTES = 32 << 20
 """From this size on, our threads beat the driver's own staging of pageable memory."""
+_BOUNCED_BYTES = 1 << 20
+"""Up to this size, a download through one pinned block of our own does."""
+_TINY_BYTES = 16 << 10
+"""Up to this size, copying the data is quicker than asking whether it is pinned."""
 _LEGACY_STREAM = 1
+_OTHER_WORK = ""
+"""Stands among a stream's launches for a wait on another stream, which may be as long."""
 _FILLS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
 _ASSERTION = re.compile(rf"^(?:.*{MAIN_FILE}:(\d+)|.*?): .*?(block: .*Assertion .*)$", re.MULTILINE)
 
@@ -68,9 +74,11 @@ class CudaDriver(Driver):
         self.spec = spec
         try:
             self._context = Context(spec.index)
-            self.default_stream = _Owned(self._context, cu.CUstream(_LEGACY_STREAM), None)
+            self.default_stream = self._borrowed_stream(_LEGACY_STREAM)
             must_leave = self._context.enter()
             self._allocator = Allocator(self._context, spec, self.default_stream.handle)
+            self._bounce = self._allocator.pinned(_BOUNCED_BYTES)
+            self._bounce_address = self._bounce.ctypes.data
             if must_leave:
                 self._context.leave()
         except CudaError as error:
@@ -80,6 +88,7 @@ class CudaDriver(Driver):
         self._output, self._errors = common.Output(1), common.Output(2)
         # For each stream, the kernels queued since it was last idle: the suspects of a fault.
         self._launched: weakref.WeakKeyDictionary[_Owned, dict[str, None]] = weakref.WeakKeyDictionary()
+        self._launched_by_default = self._launched.setdefault(self.default_stream, {})
         self._retired_modules: list[object] = []
 
     @_in_context
@@ -97,6 +106,9 @@ class CudaDriver(Driver):
 
     @_in_context
     def write(self, stream: _Owned, memory: Allocation, offset: int, data: Bytes, blocking: bool) -> None:
+        if data.size <= _TINY_BYTES:
+            ok(cu.cuMemcpyHtoDAsync(memory.address + offset, data.tobytes(), data.size, stream.handle))
+            return
         pinned = is_pinned(data)
         if not pinned and data.size >= _STAGED_BYTES:
             self._wait_for(stream)
@@ -109,19 +121,25 @@ class CudaDriver(Driver):
 
     @_in_context
     def read(self, stream: _Owned, memory: Allocation, offset: int, out: Bytes, blocking: bool) -> None:
-        is_large = out.size >= _STAGED_BYTES
-        if (is_large or not blocking) and is_pinned(out):
-            ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, out.size, stream.handle))
+        size = out.size
+        if size <= _BOUNCED_BYTES and blocking and stream is self.default_stream:
+            ok(cu.cuMemcpyDtoHAsync(self._bounce_address, memory.address + offset, size, stream.handle))
+            if self._launched_by_default:
+                self._wait_for(stream)
+            else:
+                ok(cu.cuStreamSynchronize(stream.handle))
+            out[:] = self._bounce[:size]
+            return
+        if is_pinned(out):
+            ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))
             if blocking:
                 self._wait_for(stream)
             return
         self._wait_for(stream)  # The copies below cannot be interrupted, so they must not wait for kernels.
-        if is_large:
+        if size >= _STAGED_BYTES:
             self._staging.download(memory.address + offset, out)
-        elif stream is self.default_stream:
-            ok(cu.cuMemcpyDtoH(out, memory.address + offset, out.size))
         else:
-            ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, out.size, stream.handle))
+            ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))
             ok(cu.cuStreamSynchronize(stream.handle))
 
     @_in_context
@@ -223,12 +241,13 @@ class CudaDriver(Driver):
 
     @_in_context
     def enqueue_wait(self, stream: _Owned, marker: _Owned) -> None:
+        self._launched.setdefault(stream, {})[_OTHER_WORK] = None
         ok(cu.cuStreamWaitEvent(stream.handle, marker.handle, 0))
 
     @_in_context
     def join(self, stream: _Owned, foreign: int, ours_first: bool) -> None:
-        if foreign != int(stream.handle):
-            theirs = _Owned(self._context, cu.CUstream(foreign), None)
+        theirs = self._borrowed_stream(foreign)
+        if int(theirs.handle) != int(stream.handle):
             first, second = (stream, theirs) if ours_first else (theirs, stream)
             self.enqueue_wait(second, self.record(first, False))
 
@@ -320,6 +339,10 @@ class CudaDriver(Driver):
     def adopt(self, pointer: int) -> Allocation:
         return Allocation(pointer)
 
+    def _borrowed_stream(self, number: int) -> _Owned:
+        # The legacy stream goes by its other name, 0: drivers fail waits for an event recorded on 1.
+        return _Owned(self._context, cu.CUstream(0 if number == _LEGACY_STREAM else number), None)
+
     def _is_alive(self) -> bool:
         """A fault poisons the context, and every later call fails with it."""
         return cu.cuStreamQuery(self.default_stream.handle)[0] in (Status.CUDA_SUCCESS, Status.CUDA_ERROR_NOT_READY)
@@ -330,7 +353,7 @@ class CudaDriver(Driver):
         if self._is_alive():
             return DeviceUnavailable(f"The driver of {self.spec.id} refused a call: {error}.")
         self._context.is_usable = False
-        suspects = list(dict.fromkeys(name for launched in self._launched.values() for name in launched))
+        suspects = list(dict.fromkeys(name for launched in self._launched.values() for name in launched if name))
         culprit = f"a launch of {' or '.join(suspects)}" if suspects else "another library's kernel"
         example = suspects[-1].rpartition("::")[2].partition("<")[0] if suspects else "kernel"
         message = (

@@ -58,7 +58,7 @@ def sass(module: LoadedModule, kernel: Signature) -> str:
         path = Path(folder, "module.cubin")
         path.write_bytes(module.compiled.cubin)
         done = subprocess.run([tool, "--print-code", "--print-line-info", path], capture_output=True, text=True)
-    sections = re.split(r"^//-+ \.text\.(\S+) -+$", done.stdout, flags=re.MULTILINE)
+    sections = re.split(r"^//-+ \.text\.(\S+) +-+$", done.stdout, flags=re.MULTILINE)
     if kernel.entry not in sections:
         raise DeviceUnavailable(f"{tool} cannot read this cubin ({done.stderr.strip()}). Install a newer one.")
     return sections[sections.index(kernel.entry) + 1].strip("\n")

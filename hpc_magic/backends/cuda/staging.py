@@ -18,7 +18,7 @@ from hpc_magic.backends.cuda.api import Context, cu, ok
 from hpc_magic.backends.cuda.memory import Allocator
 
 BLOCK_BYTES = 4 << 20
-MAX_THREADS = 12
+MAX_THREADS = 10
 _SMALLEST_CHUNK = 1 << 20
 
 _Chunks = Iterator[tuple[int, int]]

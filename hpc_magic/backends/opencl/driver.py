@@ -15,7 +15,8 @@ from hpc_magic.backends import common
 from hpc_magic.backends.opencl import programs
 from hpc_magic.backends.opencl.library import cl
 from hpc_magic.backends.opencl.memory import BufferMemory, SvmMemory
-from hpc_magic.errors import KernelFault, LaunchError, OutOfMemory
+from hpc_magic.backends.opencl.streams import Stream
+from hpc_magic.errors import DeviceUnavailable, KernelFault, LaunchError, OutOfMemory
 from hpc_magic.signature import Signature
 from hpc_magic.source import Source
 
@@ -63,7 +64,7 @@ class OpenclDriver(Driver):
             memory = BufferMemory(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes))
             if nbytes >= _COMMIT_AT_ONCE_BYTES and self.spec.kind != "cpu":
                 # Drivers allocate on first use, which would be too late to say that memory is short.
-                memory.write(self.create_stream(), 0, np.zeros(1, np.uint8)).wait()
+                memory.write(self.create_stream().queue, 0, np.zeros(1, np.uint8)).wait()
         except cl.Error as error:
             if error.is_out_of_memory() or error.code == cl.status_code.INVALID_BUFFER_SIZE:
                 raise MemoryError from error
@@ -91,27 +92,29 @@ class OpenclDriver(Driver):
             memory.release()
 
     @_translated
-    def write(self, stream: Any, memory: AnyMemory, offset: int, data: Bytes, blocking: bool) -> None:
-        self._transfer(stream, blocking, lambda: memory.write(stream, offset, data))
+    def write(self, stream: Stream, memory: AnyMemory, offset: int, data: Bytes, blocking: bool) -> None:
+        self._transfer(stream, blocking, lambda: memory.write(stream.queue, offset, data))
 
     @_translated
-    def read(self, stream: Any, memory: AnyMemory, offset: int, out: Bytes, blocking: bool) -> None:
-        self._transfer(stream, blocking, lambda: memory.read(stream, offset, out))
+    def read(self, stream: Stream, memory: AnyMemory, offset: int, out: Bytes, blocking: bool) -> None:
+        self._transfer(stream, blocking, lambda: memory.read(stream.queue, offset, out))
 
-    def _transfer(self, stream: Any, blocking: bool, enqueue: Callable[[], Any]) -> None:
+    def _transfer(self, stream: Stream, blocking: bool, enqueue: Callable[[], Any]) -> None:
         if blocking:
             if self._launched:
                 self.synchronize(stream)  # The part of the wait that may be long, and can be interrupted.
             enqueue().wait()
         else:
             self._in_flight.append((enqueue(), None))
-            stream.flush()
+            stream.queue.flush()
             self._retire()
 
     @_translated
-    def copy(self, stream: Any, target: Any, target_offset: int, source: AnyMemory, offset: int, nbytes: int) -> None:
+    def copy(
+        self, stream: Stream, target: Any, target_offset: int, source: AnyMemory, offset: int, nbytes: int
+    ) -> None:
         if type(target) is type(source):
-            self._in_flight.append((target.copy(stream, target_offset, source, offset, nbytes), None))
+            self._in_flight.append((target.copy(stream.queue, target_offset, source, offset, nbytes), None))
             self._retire()
         else:  # OpenCL has no copy between a buffer and coarse-grained SVM.
             staged = np.empty(nbytes, np.uint8)
@@ -119,9 +122,9 @@ class OpenclDriver(Driver):
             self.write(stream, target, target_offset, staged, True)
 
     @_translated
-    def fill(self, stream: Any, memory: AnyMemory, offset: int, nbytes: int, pattern: bytes) -> None:
+    def fill(self, stream: Stream, memory: AnyMemory, offset: int, nbytes: int, pattern: bytes) -> None:
         if len(pattern) in _FILL_SIZES and offset % len(pattern) == 0:
-            memory.fill(stream, offset, nbytes, np.frombuffer(pattern, np.uint8))
+            memory.fill(stream.queue, offset, nbytes, np.frombuffer(pattern, np.uint8))
         else:
             common.fill_by_doubling(self, stream, memory, offset, nbytes, pattern)
 
@@ -135,7 +138,7 @@ class OpenclDriver(Driver):
     def pointer(self, memory: AnyMemory | None, offset: int, nbytes: int) -> Any:
         return None if memory is None else memory.argument(offset, nbytes)
 
-    def launcher(self, stream: Any, program: Any, kernel: Signature, geometry: Geometry) -> Launcher:
+    def launcher(self, stream: Stream, program: Any, kernel: Signature, geometry: Geometry) -> Launcher:
         entry: programs.Entry = program[kernel.entry]
         count = geometry.dimensions if kernel.required_block is None else 3
         count = max([count, *(axis + 1 for axis in range(3) if geometry.size[axis] > 1)])
@@ -144,7 +147,7 @@ class OpenclDriver(Driver):
         native, known, encoders, lock = entry.kernel, entry.arguments, entry.encoders, entry.lock
         enqueue, launched, name = cl.enqueue_nd_range_kernel, self._launched, kernel.name
         # CPU runtimes may hold a command back until a flush; GPUs start theirs unasked.
-        flush = stream.flush if self.spec.kind == "cpu" else None
+        must_flush = self.spec.kind == "cpu"
 
         def launch(*values: Any) -> None:
             try:
@@ -154,11 +157,12 @@ class OpenclDriver(Driver):
                             known[index] = entry  # Matches no value, should an interrupt land here.
                             native.set_arg(index, encoders[index](value))
                             known[index] = value
-                    enqueue(stream, native, size, block, offset)
+                    enqueue(stream.queue, native, size, block, offset)
                 launched[name] = None
-                if flush:
-                    flush()
+                if must_flush:
+                    stream.queue.flush()
             except cl.Error as error:
+                entry.forget_arguments()
                 raise self._launch_failure(error, name, block) from error
 
         def launch_and_collect_output(*values: Any) -> None:
@@ -168,18 +172,16 @@ class OpenclDriver(Driver):
 
         return launch_and_collect_output if entry.prints else launch
 
-    def create_stream(self) -> Any:
-        return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    def create_stream(self) -> Stream:
+        return Stream(self.context)
 
     @_translated
-    def record(self, stream: Any, timed: bool) -> Any:
-        marker = cl.enqueue_marker(stream)
-        stream.flush()
-        return marker
+    def record(self, stream: Stream, timed: bool) -> Any:
+        return stream.marker(timed)
 
     @_translated
-    def enqueue_wait(self, stream: Any, marker: Any) -> None:
-        cl.enqueue_barrier(stream, wait_for=[marker])
+    def enqueue_wait(self, stream: Stream, marker: Any) -> None:
+        cl.enqueue_barrier(stream.queue, wait_for=[marker])
 
     @_translated
     def reached(self, marker: Any) -> bool:
@@ -196,7 +198,7 @@ class OpenclDriver(Driver):
         self._retire()
 
     @_translated
-    def synchronize(self, stream: Any) -> None:
+    def synchronize(self, stream: Stream) -> None:
         if self.spec.kind != "cpu":
             self.wait(self.record(stream, False))
         stream.finish()
@@ -227,13 +229,16 @@ class OpenclDriver(Driver):
         return memory.info(offset, nbytes, self.spec.limits.view_alignment)
 
     def native(self, what: str, handle: Any = None) -> Any:
+        if what == "stream":
+            self.synchronize(handle)  # So that the plain queue is the one in use.
+            return handle.plain
         return self._device if what == "device" else handle
 
     @_translated
     def allocate_pinned(self, nbytes: int) -> Bytes:
         buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
         flags = cl.map_flags.READ | cl.map_flags.WRITE
-        array: Bytes = cl.enqueue_map_buffer(self.create_stream(), buffer, flags, 0, (nbytes,), np.uint8)[0]
+        array: Bytes = cl.enqueue_map_buffer(self.create_stream().queue, buffer, flags, 0, (nbytes,), np.uint8)[0]
         return array
 
     def allocate_unified(self, nbytes: int) -> AnyMemory:
@@ -247,17 +252,17 @@ class OpenclDriver(Driver):
 
     @_translated
     def map(self, memory: SvmMemory) -> Bytes:
-        return memory.map(self.default_stream)
+        return memory.map(self.default_stream.queue)
 
     @_translated
     def unmap(self, memory: SvmMemory) -> None:
-        memory.unmap(self.default_stream)
+        memory.unmap(self.default_stream.queue)
 
     @_translated
-    def migrate(self, stream: Any, memory: SvmMemory, to_host: bool) -> None:
+    def migrate(self, stream: Stream, memory: SvmMemory, to_host: bool) -> None:
         flags = cl.mem_migration_flags.HOST if to_host else 0
         try:
-            cl.enqueue_svm_migrate_mem(stream, [memory.argument(0, memory.size)], flags)
+            cl.enqueue_svm_migrate_mem(stream.queue, [memory.argument(0, memory.size)], flags)
         except cl.Error as error:
             # Only a hint: a runtime that lacks it moves the pages on first use.
             if error.code != cl.status_code.INVALID_OPERATION:
@@ -280,7 +285,7 @@ class OpenclDriver(Driver):
 
     def _is_alive(self) -> bool:
         try:
-            cl.enqueue_marker(self.create_stream()).wait()
+            self.create_stream().marker(False).wait()
         except cl.Error:
             return False
         return True
@@ -288,6 +293,8 @@ class OpenclDriver(Driver):
     def _failure(self, error: Any) -> Exception:
         if error.code == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE:
             return OutOfMemory(f"{self.spec.id} has no room for this command's buffers. free() some, or use less.")
+        if self._is_alive():
+            return DeviceUnavailable(f"The driver of {self.spec.id} refused a call: {error}.")
         return self._fault(str(error))
 
     def _fault(self, reason: str) -> Fault:

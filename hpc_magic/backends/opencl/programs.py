@@ -17,8 +17,9 @@ from hpc_magic.backend import Program
 from hpc_magic.backends.common import Output
 from hpc_magic.backends.opencl.library import cl
 from hpc_magic.compilers import diagnostics
+from hpc_magic.errors import CompileError
 from hpc_magic.signature import VOID, CType, Parameter, Signature
-from hpc_magic.source import Source, without_comments
+from hpc_magic.source import MAIN_FILE, Source, without_comments
 
 _SCALARS = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
@@ -51,18 +52,14 @@ def _encoder(parameter: Parameter) -> Callable[[Any], Any]:
 
 def build(context: Any, source: Source) -> Program:
     """Compile for the context's device. The program's handle maps each kernel's name to its `Entry`."""
-    device, program = context.devices[0], cl.Program(context, source.translation_unit())
-    with tempfile.TemporaryDirectory() as folder:
-        source.write_headers(folder)
-        options = ["-cl-kernel-arg-info", *source.options, *(["-I", _quoted(folder)] if source.headers else [])]
-        # Drivers count their errors on stderr, and pyopencl warns of any log at all.
-        with Output(2).capturing(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            try:
-                program.build(options, cache_dir=False)
-            except cl.Error as error:
-                log = str(error)
-                raise source.compile_error(diagnostics.parse(log, source), log) from None
-    log = program.get_build_info(device, cl.program_build_info.LOG).strip()
+    device = context.devices[0]
+    try:
+        program, log = _compile(context, source, ["-cl-kernel-arg-info"])
+    except CompileError as error:
+        if any(diagnostic.line is not None for diagnostic in error.diagnostics):
+            raise
+        # NVIDIA cannot describe a kernel that has no parameters, and fails the whole build.
+        program, log = _compile(context, source, [])
     kernels = program.all_kernels() if program.num_kernels else []
     declared = _declared(kernels, source)
     signatures = tuple(_signature(kernel, device, declared[kernel.function_name]) for kernel in kernels)
@@ -71,6 +68,31 @@ def build(context: Any, source: Source) -> Program:
     entries = {each.entry: Entry(kernel, each, prints) for kernel, each in zip(kernels, signatures, strict=True)}
     found = tuple(diagnostic for diagnostic in diagnostics.parse(log, source) if diagnostic.line is not None)
     return Program(entries, signatures, log=log, warnings=found)
+
+
+def _compile(context: Any, source: Source, extra: list[str]) -> tuple[Any, str]:
+    device, program = context.devices[0], cl.Program(context, source.translation_unit())
+    with tempfile.TemporaryDirectory() as folder:
+        source.write_headers(folder)
+        options = [*extra, *source.options, *(["-I", _quoted(folder)] if source.headers else [])]
+        # Drivers count their errors on stderr, and pyopencl warns of any log at all.
+        with Output(2).capturing(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            try:
+                program.build(options, cache_dir=False)
+            except cl.Error as error:
+                log = _with_editor_lines(str(error), source, device)
+                raise source.compile_error(diagnostics.parse(log, source), log) from None
+    return program, _with_editor_lines(program.get_build_info(device, cl.program_build_info.LOG), source, device)
+
+
+def _with_editor_lines(log: str, source: Source, device: Any) -> str:
+    """NVIDIA's compiler ignores `#line`."""
+    if "NVIDIA" in device.platform.name:
+        shifts = {h.key: h.first_line - h.preamble.count("\n") - 2 for h in source.headers}
+        shifts[MAIN_FILE] = source.first_line - len(source.defines) - 2
+        place = rf"({'|'.join(map(re.escape, shifts))}):(\d+):"
+        log = re.sub(place, lambda m: f"{m[1]}:{int(m[2]) + shifts[m[1]]}:", log.replace("<kernel>", MAIN_FILE))
+    return log.strip()
 
 
 def _quoted(path: str) -> str:
@@ -91,7 +113,12 @@ def _declared(kernels: list[Any], source: Source) -> dict[str, tuple[Parameter, 
 
 def _parameter(kernel: Any, index: int) -> Parameter | None:
     info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
-    name, spelled = kernel.get_arg_info(index, info.NAME), kernel.get_arg_info(index, info.TYPE_NAME).strip("\0 ")
+    try:
+        name, spelled = (kernel.get_arg_info(index, what).strip("\0 ") for what in (info.NAME, info.TYPE_NAME))
+    except cl.Error as error:
+        if error.code != cl.status_code.KERNEL_ARG_INFO_NOT_AVAILABLE:
+            raise
+        return None
     element = _built_in_type(spelled.removesuffix("*").strip().replace("unsigned ", "u"))
     if element is None:
         return None

@@ -88,7 +88,7 @@ def _options(source: Source) -> list[str]:
     folders = [*source.include_dirs, str(STAND_INS), *library.include_dirs()]
     # The seed names anonymous namespaces, which must be the same in both builds.
     seed = ["-frandom-seed=1"] if version() >= (12, 9) else []
-    return ["-default-device", *seed, *options, *(f"-I{folder}" for folder in folders)]
+    return ["-default-device", "--pre-include=promotions.h", *seed, *options, *(f"-I{folder}" for folder in folders)]
 
 
 def _concerns_user(warning: Diagnostic, source: Source) -> bool:

@@ -1,0 +1,44 @@
+"""The commonest download in one function, since for a small array the bookkeeping would cost more than the copy."""
+
+from __future__ import annotations
+
+from time import perf_counter
+
+import numpy as np
+
+from hpc_magic.backend import Bytes, Fault
+from hpc_magic.core.queue import recorders
+from hpc_magic.core.registry import host
+from hpc_magic.core.storage import Copy, Storage
+
+_SMALL_BYTES = 1 << 20
+
+
+def fetch(storage: Storage) -> Bytes | None:
+    """What `storage.bring(host, "numpy()")` does, for small data that only a default stream has used; else None."""
+    nbytes, copies = storage.nbytes, storage.copies
+    on_host = copies.get(host)
+    if len(copies) != (2 if on_host else 1) or not 0 < nbytes <= _SMALL_BYTES or recorders or storage.partial:
+        return None
+    for device, copy in copies.items():  # noqa: B007 - leaves the one that is not the host's
+        if device is not host:
+            break
+    stream, driver = device._stream, device._open_driver
+    if driver is None or not copy.current or (on_host and on_host.current):
+        return None
+    if len(copy.accesses) != 1 or copy.accesses[0].stream is not stream:
+        return None
+    started, data = perf_counter(), np.empty(nbytes, np.uint8)
+    try:
+        driver.read(driver.default_stream, copy.memory, 0, data, True)
+    except Fault as fault:
+        device._recover(fault)
+    if storage.ticket_stream is not None:
+        storage.revoke_tickets()
+    if on_host is None:
+        on_host = copies[host] = Copy(data)
+        host._bytes_held += nbytes
+    on_host.memory, on_host.current, storage.snapshot_taken = data, True, True
+    storage.log(device, host, nbytes, "numpy()", started)
+    device._show_output()
+    return data
