@@ -49,6 +49,11 @@ class ProxyDriver(Driver):
         """End what the device is running. Safe from any thread; whoever waits for it gets a `Fault`."""
         self._session.stop()
 
+    def interrupt(self) -> None:
+        with self._session.lock:
+            if not self._session.is_idle:
+                self._session.interrupt(KeyboardInterrupt())
+
     def close(self) -> None:
         with self._session.lock:
             self._session.running = False
@@ -71,7 +76,6 @@ class ProxyDriver(Driver):
 
     def free(self, memory: Memory) -> None:
         session = self._session
-        session.memories.pop(memory.name, None)
         session.garbage.append(memory.name)
         # The collector may call this inside a launcher, whose next command then passes it on.
         if not session.lock._is_owned():
@@ -85,6 +89,7 @@ class ProxyDriver(Driver):
                 memory.block.array[offset : offset + data.size] = data
                 return
             pieces: list[Marker] = []
+            has_begun = False
             try:
                 for start in range(0, data.size, _PIECE_BYTES):
                     self._pace(stream, pieces, blocking)
@@ -94,14 +99,16 @@ class ProxyDriver(Driver):
                     if move.staging is not None:
                         move.staging.array[: piece.size] = piece
                         payload = move.staging.location, piece.size
-                    arguments = memory.name, offset + start, payload, False
+                    arguments = memory.name, offset + start, payload, blocking
+                    has_begun = True
                     pieces.append(Marker(stream, session.queue(stream, move, (), "write", *arguments)))
                 if blocking and payload is piece:  # The transport is still reading the caller's array.
                     session.wait(pieces[-1])
-            except Fault as fault:
-                raise Fault(fault.error, [*fault.partial, memory], fault.lost, fault.fatal) from None
             except BaseException as error:
-                raise Fault(error, [memory]) from None
+                if not has_begun:
+                    raise
+                fault = error if isinstance(error, Fault) else Fault(error)
+                raise Fault(fault.error, [*fault.partial, memory], fault.lost, fault.fatal) from None
 
     def read(self, stream: Stream, memory: Memory, offset: int, out: Bytes, blocking: bool) -> None:
         session = self._session
@@ -121,7 +128,7 @@ class ProxyDriver(Driver):
                     move = Move("a download", source=memory, staging=self._staging(piece.size), out=piece)
                     moves.append(move)
                     target = piece.size if move.staging is None else (move.staging.location, piece.size)
-                    arguments = memory.name, offset + start, target, False
+                    arguments = memory.name, offset + start, target, blocking
                     pieces.append(Marker(stream, session.queue(stream, move, (), "read", *arguments)))
                 if blocking:
                     session.wait(pieces[-1])
@@ -265,8 +272,7 @@ class ProxyDriver(Driver):
 
     def _load(self, code: Code) -> None:
         """Make sure that the server is running, and has this program."""
-        if self._session.running and self._session.is_idle:
-            self._session.check()
+        self._session.notice_idle_death()
         if code.epoch != self._session.server_epoch:
             self._compile(code)
 

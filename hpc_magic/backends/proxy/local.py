@@ -27,6 +27,7 @@ _BOOTSTRAP = (
 )
 _LOG_BYTES_QUOTED = 600
 _SECONDS_TO_END = 0.5
+_LONG_WAIT = 0.02
 _WINDOWS_EXITS = {0xC0000005: "SIGSEGV", 0xC00000FD: "stack overflow", 0xC0000094: "SIGFPE", 0xC000001D: "SIGILL"}
 
 _workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
@@ -57,10 +58,14 @@ class LocalTransport(Transport):
         worker = self._worker
         if worker is None or worker.closed:
             raise WorkerDied("was ended")
+        # A process that another thread forked while the worker started keeps its pipe from closing.
+        has_ended = timeout > _LONG_WAIT and worker.has_ended()
         try:
             worker.channel.receive(timeout, handle)
         except EOFError:
-            raise worker.cause_of_death() from None
+            has_ended = True
+        if has_ended:
+            raise worker.cause_of_death()
 
     def stop(self) -> None:
         if (worker := self._worker) is not None:
@@ -107,6 +112,10 @@ class _Worker:
     def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not _is_finalizing():
             self.close()
+
+    def has_ended(self) -> bool:
+        """Whether the process is gone."""
+        return self._process.poll() is not None
 
     def kill(self) -> None:
         """End the process, and any compiler that it has started."""

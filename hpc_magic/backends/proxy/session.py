@@ -6,6 +6,7 @@ leaves a state from which the next call carries on.
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 import weakref
@@ -27,6 +28,9 @@ _SPARE_STAGING_BLOCKS = 3
 _FIRST_TICK, _LONGEST_TICK = 0.002, 0.05
 _SECONDS_OF_GRACE = 0.2
 _SECONDS_TO_STOP = 2.0
+_SECONDS_OF_SPINNING = 100e-6
+
+_give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 class Session:
@@ -63,6 +67,7 @@ class Session:
         self.in_turn = self._ask("open", (self.spec,))
         for memory in list(self.memories.values()):
             if memory.block is not None:
+                memory.block.mend_fences()  # The last server may have died between an overrun and its check.
                 self._send(False, "attach", (memory.name, memory.block.location))
         self.running = True
 
@@ -78,8 +83,7 @@ class Session:
 
     def ask(self, name: str, *arguments: Any) -> Any:
         """Send a command, and wait for its answer."""
-        if self.running and self.is_idle:
-            self.check()  # A worker that died with nothing to do is replaced unseen.
+        self.notice_idle_death()
         self._prepare()
         return self._ask(name, arguments)
 
@@ -97,14 +101,23 @@ class Session:
 
     def make_room(self, stream: Stream) -> None:
         """Keep the caller from running far ahead of the device."""
-        if len(stream.log) >= _MOST_UNFINISHED:
+        if not self._busy:
+            self.notice_idle_death()
+        elif len(stream.log) >= _MOST_UNFINISHED:
             self.check()
             if len(stream.log) >= _MOST_UNFINISHED // 2:
                 self.synchronize(stream)
 
+    def notice_idle_death(self) -> None:
+        """A worker that died with nothing to do is replaced unseen, and no later command gets the blame."""
+        if self.running and not self._busy:
+            self.check()
+
     def release_garbage(self) -> None:
         """Tell the server what is no longer needed."""
         names = [self.garbage.popleft() for _ in range(len(self.garbage))]
+        for name in names:
+            self.memories.pop(name, None)
         if names and self.running:
             self._send(False, "release", (names,))
 
@@ -119,8 +132,10 @@ class Session:
 
     def synchronize(self, stream: Stream) -> None:
         """Block until the stream is idle."""
-        if stream.done < stream.last:
-            last = stream.last
+        last = stream.last
+        if self.in_turn and stream.done < last:
+            self._spin(last)
+        if stream.done < last:
             self.post("synchronize", stream.name)
             self._wait(lambda: stream.done >= last)
 
@@ -128,9 +143,9 @@ class Session:
         """Block until the marker is reached."""
         stream, number, _ = marker
         if self.in_turn and stream.done < number:
-            self.check()
+            self._spin(number)
         if stream.done < number:
-            self.post("synchronize", stream.name) if self.in_turn else self.post("wait", stream.name, number)
+            self.post(*(("synchronize", stream.name) if self.in_turn else ("wait", stream.name, number)))
             self._wait(lambda: stream.done >= number)
 
     def reached(self, marker: Marker) -> bool:
@@ -163,6 +178,23 @@ class Session:
         if self._failure is not None:
             self._after_failure(*self._failure[1:])
 
+    def interrupt(self, interrupt: BaseException) -> None:
+        """Let short commands finish, which costs nothing. End the others by force, and raise that as a `Fault`."""
+        try:
+            try:
+                is_over = self._settles_within(_SECONDS_OF_GRACE)
+            except KeyboardInterrupt:
+                is_over = False
+            # A slow compiler or copy is not worth the memory that would go with the worker.
+            is_worth_it = self.in_turn or any(isinstance(work, Launch) for _, work, _ in self._unfinished())
+            if not is_over and is_worth_it:
+                self.stop()
+                self._settles_within(_SECONDS_TO_STOP)
+        except Fault as fault:
+            if isinstance(interrupt, KeyboardInterrupt):
+                interrupt.args = (str(fault.error),)
+            raise Fault(interrupt, fault.partial, fault.lost, fault.fatal) from None
+
     def _prepare(self) -> None:
         if not self.running:
             self.start()
@@ -188,6 +220,13 @@ class Session:
             raise content
         return content
 
+    def _spin(self, number: int) -> None:
+        """Watch the status page for a moment: a short command ends sooner than a sleeping process wakes."""
+        progress, deadline = self.transport.progress, time.perf_counter() + _SECONDS_OF_SPINNING
+        while progress() < number and time.perf_counter() < deadline:
+            _give_way()
+        self.check()
+
     def _wait(self, is_over: Callable[[], bool]) -> None:
         tick = _FIRST_TICK
         try:
@@ -197,7 +236,8 @@ class Session:
         except (Fault, Error):
             raise
         except BaseException as interrupt:
-            self._interrupt(interrupt)
+            self.interrupt(interrupt)
+            raise
 
     def _take(self, report: Report) -> None:
         kind, number, content = report
@@ -297,24 +337,6 @@ class Session:
             self.memories.pop(memory.name, None)
         self._drop_unfinished()
         return fault
-
-    def _interrupt(self, interrupt: BaseException) -> NoReturn:
-        """Let short commands finish, which costs nothing. End the others by force."""
-        try:
-            try:
-                is_over = self._settles_within(_SECONDS_OF_GRACE)
-            except KeyboardInterrupt:
-                is_over = False
-            # A slow compiler or copy is not worth the memory that would go with the worker.
-            is_worth_it = self.in_turn or any(isinstance(work, Launch) for _, work, _ in self._unfinished())
-            if not is_over and is_worth_it:
-                self.stop()
-                self._settles_within(_SECONDS_TO_STOP)
-        except Fault as fault:
-            if isinstance(interrupt, KeyboardInterrupt):
-                interrupt.args = (str(fault.error),)
-            raise Fault(interrupt, fault.partial, fault.lost, fault.fatal) from None
-        raise interrupt
 
     def _settles_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds

@@ -50,7 +50,6 @@ class LocalServer(Server):
 
     def attach(self, number: int, memory: int, location: Location) -> None:
         block = self._blocks[memory] = self._arena.open(location, guarded=True)
-        block.mend_fences()  # An earlier worker may have died between an overrun and its check.
         self._memories[memory] = self.driver.wrap_host(block.array)
 
     def release(self, number: int, names: Sequence[int]) -> None:
@@ -106,13 +105,15 @@ class LocalServer(Server):
             return
         self.driver.synchronize(self._streams[stream])
         self._report_output(number)
+        overrun = None
         for key in pointers:
             if key and (block := self._blocks.get(key[0])) and (offset := block.breach()) is not None:
-                for each in self._blocks.values():
-                    each.mend_fences()
-                self._fail(number, Failure(BadAccess(key[0], offset)))
-                return
-        self._status.words[DONE] = number
+                block.mend_fences()
+                overrun = overrun or BadAccess(key[0], offset)
+        if overrun is None:
+            self._status.words[DONE] = number
+        else:
+            self._fail(number, Failure(overrun))
 
     def _locate(self, address: int) -> tuple[int, int] | None:
         for name, block in list(self._blocks.items()):
