@@ -40,6 +40,7 @@ _LANGUAGE = {
         *("-fno-threadsafe-statics", "-fno-rtti", "-fcuda-allow-variadic-functions"),
         # What NVRTC lets pass.
         *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-duplicate-decl-specifier", "-Wno-writable-strings"),
+        *("-Wno-ignored-attributes",),
         *("-isystem", str(_INCLUDE / "cuda"), "-isystem", str(_STAND_INS)),
     ),
 }
