@@ -2,6 +2,7 @@
 // know, and leaves the work to the Python classes in ../simulated.
 #include <cuda_runtime_api.h>
 #include <cxxabi.h>
+#include <errno.h>
 
 #include <map>
 #include <vector>
@@ -58,7 +59,11 @@ static char* corner(cudaPitchedPtr memory, cudaPos position, size_t slice) {
 
 extern "C" {
 
-void hpc_magic_connect(Word (*python)(const char*, const Word*)) { dispatch = python; }
+void hpc_magic_connect(Word (*python)(const char*, const Word*)) {
+    dispatch = python;
+    program_invocation_short_name = (char*)"hpc_magic_program";  // A failed assert would otherwise blame python.
+}
+
 void hpc_magic_record(const char* kind, const char* name, int code, const char* text) { record(kind, name, code, text); }
 
 char* hpc_magic_demangle(const char* name) { return abi::__cxa_demangle(name, nullptr, nullptr, nullptr); }

@@ -78,6 +78,7 @@ class Server:
             paths = os.pathsep.join(path for path in sys.path if os.path.isabs(path) and path != os.getcwd())
             package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
             environment = {"PYTHONPATH": f"{paths}{os.pathsep}{package_parent}", "OPENBLAS_NUM_THREADS": "1"}
+            environment["PYTHONUNBUFFERED"] = ""  # It would make the program's own stdin and stdout unbuffered.
             with theirs:
                 child = subprocess.Popen(
                     [sys.executable, "-P", "-m", _SERVER, str(theirs.fileno())],
