@@ -170,6 +170,16 @@ def test_an_array_over_the_binding_limit_is_refused_but_its_slices_run(device, m
     assert y[-1] == 1
 
 
+def test_a_crash_of_the_compiler_is_an_error(device, module):
+    if not device.isolated:
+        pytest.skip("only a worker process survives it")
+    with pytest.raises(hpc.Error):  # naga recurses once for each bracket.
+        hpc.compile(f"const deep = {'(' * 100_000}1{')' * 100_000};", "wgsl")
+    y = np.zeros(1, "u4")
+    module.churn[1](1, y)
+    assert y[0] == 1
+
+
 def test_raw_handles_work_with_wgpu_and_survive_free(in_process):
     x = hpc.array([1, 2, 3], "u4", in_process)
     raw, queue = x.handle(in_process), in_process.handle.queue
