@@ -40,6 +40,14 @@ def test_nan_and_infinity_match_only_themselves_and_huge_values_excuse_nothing()
         assert mismatch(result, expected).startswith(f"C[{index}] is ")
 
 
+def test_one_wrong_element_anywhere_in_a_large_array_is_found():
+    expected = np.ones((300, 701), "f4")
+    for row, column in [(0, 0), (93, 342), (93, 343), (299, 700)]:
+        result = expected.copy()
+        result[row, column] = 0
+        assert mismatch(result, expected).startswith(f"C[{row}, {column}] is 0.0, not 1.0; 1 of 210,300")
+
+
 def test_structs_are_compared_field_by_field():
     expected = np.array([(1, 0.5), (2, 0.25)], np.dtype([("id", "i1"), ("mass", "f8")], align=True))
     result = expected.copy()

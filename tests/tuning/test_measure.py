@@ -15,7 +15,7 @@ def test_a_device_reports_plausible_figures(device):
     assert 1e-7 < measured.latency < 1 and 1e-7 < measured.launch_interval < 1
     assert measure.known(device) is measured
     assert measure.peaks(device) == (measured.bandwidth, measured.flops)
-    assert ("simulator's speed" in measured._repr_html_()) == (device.kind == "simulator")
+    assert ("speed on a CPU" in measured._repr_html_()) == (device.kind == "simulator")
     device.synchronize()
     assert device.memory_used - held < 1 << 20
 

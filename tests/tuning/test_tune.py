@@ -1,4 +1,5 @@
 import _thread
+import dataclasses
 import os
 import pickle
 import subprocess
@@ -11,6 +12,10 @@ import psutil
 import pytest
 
 import hpc_magic as hpc
+from hpc_magic.analysis.tune import warming
+from hpc_magic.backends.proxy import private_worker
+from hpc_magic.compilers import nvrtc
+from hpc_magic.source import make_source
 
 N = 256
 X = np.arange(N, dtype="f4")
@@ -125,6 +130,19 @@ def test_templates_and_constants_follow_the_variants():
     assert [trial.status for trial in tuning.trials] == ["ok", "ok"]
     tuning.launch(y)
     assert (y == 2 * X).all()
+
+
+def test_processes_started_by_a_worker_fill_the_cache_that_the_cuda_driver_reads(tmp_path, monkeypatch):
+    if not nvrtc.available():
+        pytest.skip("needs NVRTC")
+    monkeypatch.setenv("HPC_MAGIC_CACHE", str(tmp_path))
+    spec = dataclasses.replace(hpc.device("cuda:sim")._spec, info={"arch": 90})
+    sources = [make_source(f"__global__ void k(int* x) {{ *x = {value}; }}", "cuda") for value in (1, "oops", 2)]
+    with private_worker(spec) as worker:
+        worker.call(warming.warm_cache, spec, sources, 2)
+    entries = set(tmp_path.iterdir())
+    assert nvrtc.compile_source(sources[0], 90, True).cubin
+    assert len(entries) == 2 and set(tmp_path.iterdir()) == entries
 
 
 @pytest.mark.frameworks("wgpu")

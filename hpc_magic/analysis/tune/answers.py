@@ -12,7 +12,7 @@ from hpc_magic.core.dtypes import cast, plain_dtype
 from hpc_magic.errors import ArgumentError
 
 _RTOL = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-10, "complex128": 1e-10}
-_VALUES_SAMPLED = 1 << 16
+_VALUES_SAMPLED = _COMPARED_AT_ONCE = 1 << 16
 
 
 def fitted(name: str, expected: Any, array: NDArray[Any]) -> NDArray[Any]:
@@ -43,7 +43,7 @@ class Answer:
 
 def _fields(label: str, values: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
     if values.dtype.names is None:
-        yield label, np.atleast_1d(values)
+        yield label, np.ascontiguousarray(values)
     for name in values.dtype.names or ():
         yield from _fields(f"{label}[{name!r}]", values[name])
 
@@ -65,22 +65,26 @@ class _Field:
             self._tolerance = self._atol + self._rtol * sizes
 
     def mismatch(self, result: NDArray[Any]) -> str | None:
-        if self._tolerance is None:
-            right, within = result == self._values, ""
-        else:
-            result = result.astype(self._values.dtype, copy=False)
-            with np.errstate(invalid="ignore", over="ignore"):
-                right = np.abs(result - self._values) <= self._tolerance
-            if not right.all():
-                right |= (result == self._values) | (np.isnan(result) & np.isnan(self._values))
-            within = f" (rtol={self._rtol:.2g}, atol={self._atol:.2g})"
-        if right.all():
+        # In pieces that stay in the cache: whole temporaries would cost more than the trial's kernel.
+        pieces = (slice(start, start + _COMPARED_AT_ONCE) for start in range(0, result.size, _COMPARED_AT_ONCE))
+        if all(self._right(result, piece).all() for piece in pieces):
             return None
-        index = np.unravel_index(np.argmin(right), right.shape)
+        right = self._right(result, slice(None))
+        index = np.unravel_index(np.argmin(right), result.shape)
+        within = "" if self._tolerance is None else f" (rtol={self._rtol:.2g}, atol={self._atol:.2g})"
         return (
             f"{self._label}[{', '.join(map(str, index))}] is {result[index]!s}, not {self._values[index]!s}; "
             f"{right.size - np.count_nonzero(right):,} of {right.size:,} values differ{within}."
         )
+
+    def _right(self, result: NDArray[Any], piece: slice) -> Any:
+        got, wanted = result.reshape(-1)[piece], self._values.reshape(-1)[piece]
+        if self._tolerance is None:
+            return got == wanted
+        got = got.astype(wanted.dtype, copy=False)
+        with np.errstate(invalid="ignore", over="ignore"):
+            right = np.abs(got - wanted) <= self._tolerance.reshape(-1)[piece]
+        return right if right.all() else right | (got == wanted) | (np.isnan(got) & np.isnan(wanted))
 
 
 def _wide(values: NDArray[Any]) -> np.dtype[Any]:

@@ -14,12 +14,13 @@ from hpc_magic.analysis.tune.results import Trial, ranked
 from hpc_magic.analysis.tune.runner import Runner
 from hpc_magic.analysis.tune.search import Params, Point, Search, Space
 from hpc_magic.analysis.tune.trial import Outcome, failure
+from hpc_magic.analysis.tune.warming import usable_cores
 from hpc_magic.core.device import Device
 from hpc_magic.core.launch import Launch
 from hpc_magic.errors import DeviceUnavailable, Error
 from hpc_magic.progress import Progress
 
-_COMPILED_TOGETHER = 64
+_COMPILED_TOGETHER = min(8 * usable_cores(), 256)
 _FINALISTS, _MOST_FINALISTS, _CLOSE_TO_BEST = 4, 10, 1.1
 _TICK = 0.1
 

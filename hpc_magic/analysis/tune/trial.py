@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from hpc_magic.analysis.bench import require_work
 from hpc_magic.analysis.stopwatch import Command, Effort, Overdue, Stopwatch
+from hpc_magic.analysis.tune import warming
 from hpc_magic.analysis.tune.answers import Answer
 from hpc_magic.analysis.tune.inputs import Inputs, Key, set_symbols
 from hpc_magic.backend import DeviceSpec
@@ -83,11 +86,15 @@ class Workbench:
         """Take the data of the following trials."""
         self._inputs = dataclasses.replace(inputs, blocks=[block.copy() for block in inputs.blocks])
         self._answers = {name: Answer(name, each, inputs.rtol, inputs.atol) for name, each in inputs.answers.items()}
+        self._results = {name: np.empty_like(answer) for name, answer in inputs.answers.items()}
 
     def precompile(self, sources: Sequence[Source]) -> None:
         """Compile side by side, so that `prepare` finds the code ready."""
-        with lock, self._device._calls as driver:
-            driver.precompile(sources)
+        if processes := warming.processes_for(self._device._spec, len(sources)):
+            warming.warm_cache(self._device._spec, sources, processes)
+        else:
+            with lock, self._device._calls as driver:
+                driver.precompile(sources)
 
     def prepare(self, job: Job) -> Outcome | None:
         """Compile and upload. Returns an outcome if that fails."""
@@ -132,7 +139,10 @@ class Workbench:
 
     def _mismatch(self, call: Call) -> str | None:
         given = dict(zip((each.name for each in call.signature.parameters), call.arguments.values, strict=True))
-        return next(filter(None, (answer.mismatch(given[name].read()) for name, answer in self._answers.items())), None)
+        for name, answer in self._answers.items():
+            if problem := answer.mismatch(given[name].read(out=self._results[name])):
+                return problem
+        return None
 
 
 _workbenches: list[Workbench] = []
