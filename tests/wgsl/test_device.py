@@ -164,7 +164,7 @@ def test_an_array_over_the_binding_limit_is_refused_but_its_slices_run(device, m
         pytest.skip("this adapter binds more than a test should allocate")
     y = hpc.empty(largest // 4 + 64, "u4", device)
     with pytest.raises(hpc.Unsupported, match="slices"):
-        module.churn[1](1, y).wait()
+        module.churn[1](1, y)
     y[-64:].fill(0)
     module.churn[1](1, y[-64:])
     assert y[-1] == 1

@@ -143,7 +143,7 @@ def test_storage_types_say_which_arrays_fit(device):
         ("matrix", np.zeros(3), "astype"),
         ("grid", np.zeros(5, "u4"), "at least 24 bytes"),
         ("wrapped", np.zeros(0, "i4"), "at least 4 bytes"),
-        ("wrapped", None, "no null pointer"),
+        ("wrapped", None, "got None"),
     ]:
         with pytest.raises(hpc.ArgumentError, match=words):
             kernel[1](**{**good, name: bad})

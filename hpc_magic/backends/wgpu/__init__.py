@@ -67,6 +67,7 @@ def _spec(index: int, adapter: dict[str, Any]) -> DeviceSpec:
         max_grid=(workgroups, workgroups, workgroups),
         max_shared=limit["max-compute-workgroup-storage-size"],
         max_allocation=limit["max-buffer-size"] // 4 * 4,
+        max_binding=limit["max-storage-buffer-binding-size"] // 4 * 4,
         view_alignment=limit["min-storage-buffer-offset-alignment"],
         aliasing="none",
     )

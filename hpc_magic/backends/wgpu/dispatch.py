@@ -13,8 +13,6 @@ from hpc_magic.backends.wgpu.commands import WORD, Commands, whole_words
 from hpc_magic.backends.wgpu.loop_watch import LoopWatch
 from hpc_magic.backends.wgpu.pipelines import Pipeline
 from hpc_magic.backends.wgpu.transfers import Transfers
-from hpc_magic.compilers.wgsl.interface import Binding
-from hpc_magic.errors import ArgumentError, Unsupported, format_bytes
 
 
 @dataclass(eq=False)
@@ -28,7 +26,7 @@ class Memory:
 
 
 class Range(NamedTuple):
-    """What a storage binding is given. `memory` is None for a null pointer."""
+    """What a storage binding is given. The core lets no null pointer through."""
 
     memory: Memory | None
     offset: int
@@ -39,17 +37,16 @@ class Dispatch:
     """A launcher. It keeps its bind groups and uniforms while the arguments stay the same."""
 
     def __init__(
-        self, commands: Commands, transfers: Transfers, watch: LoopWatch, name: str, pipeline: Pipeline, grid: Dim3
+        self, commands: Commands, transfers: Transfers, watch: LoopWatch, pipeline: Pipeline, grid: Dim3
     ) -> None:
         self._commands = commands
         self._transfers = transfers
         self._watch = watch
         self._device = commands.device
-        self._name = name
         self._pipeline = pipeline
         self._grid = grid
         bindings = dict(enumerate(pipeline.bindings))
-        self._storage = {index: each for index, each in bindings.items() if each.parameter.passing == "pointer"}
+        self._storage = [index for index, each in bindings.items() if each.parameter.passing == "pointer"]
         self._written = [index for index, each in bindings.items() if each.parameter.writes]
         self._packers = {
             index: struct.Struct(f"<{each.parameter.element.struct_code}")
@@ -65,35 +62,14 @@ class Dispatch:
     def __call__(self, *values: Any) -> None:
         packed = {index: packer.pack(values[index]) for index, packer in self._packers.items()}
         ranges = {index: values[index] for index in self._storage}
-        is_repeat = self._bound is not None and self._bound[0] == ranges
-        if not is_repeat:
-            for index, given in ranges.items():
-                self._check(self._storage[index], given)
         if packed != self._packed:
             self._set_uniforms(packed)
         with self._commands.encoder() as encoder:
-            if is_repeat and self._bound is not None:
+            if self._bound is not None and self._bound[0] == ranges:
                 self._encode(encoder, self._bound[1])
             else:
                 self._bind_and_encode(encoder, ranges)
         self._watch.note((values[index].memory for index in self._written), self._pipeline.flag)
-
-    def _check(self, binding: Binding, given: Range) -> None:
-        parameter = binding.parameter
-        if given.memory is None:
-            raise ArgumentError(f"{self._name}: WGSL has no null pointer, so `{parameter}` needs an array, not None.")
-        # Bytes that are packed into words, as apply() passes bools, need not fill the last one.
-        if (whole_words(given.nbytes) if parameter.element.size == WORD else given.nbytes) < binding.layout.size:
-            raise ArgumentError(
-                f"{self._name}: `{parameter}` needs at least {binding.layout.size} bytes, but its array has "
-                f"{given.nbytes}. Pass a larger array: WebGPU cannot bind less than the type, nor an empty array."
-            )
-        largest = self._device.limits["max-storage-buffer-binding-size"]
-        if whole_words(given.nbytes) > largest:
-            raise Unsupported(
-                f"{self._name}: `{parameter}` is given {format_bytes(given.nbytes)}, but this adapter binds at most "
-                f"{format_bytes(largest)}. Launch on slices of the buffer, such as buffer[:n]."
-            )
 
     def _set_uniforms(self, packed: dict[int, bytes]) -> None:
         known, self._packed = self._packed, {}

@@ -115,7 +115,7 @@ class WgpuDriver(Driver):
     @_translated
     def launcher(self, stream: Any, program: dict[str, Pipeline], kernel: Signature, geometry: Geometry) -> Launcher:
         pipeline = program[kernel.entry]
-        return _translated(Dispatch(self._commands, self._transfers, self._watch, kernel.name, pipeline, geometry.grid))
+        return _translated(Dispatch(self._commands, self._transfers, self._watch, pipeline, geometry.grid))
 
     def create_stream(self) -> Any:
         return self.default_stream

@@ -85,7 +85,10 @@ class _Module:
             parameter = Parameter(name, written, layout.as_value(), "value", const=True)
         else:
             const = variable.qualifiers[1:] in ((), ("read",))
-            parameter = Parameter(name, f"const {written}" if const else written, layout.as_pointee(), "pointer", const)
+            spelled = f"const {written}" if const else written
+            # Bindings are padded to whole words, so bytes that are packed into an array of them need not fill one.
+            min_bytes = 1 if layout.name == "array<u32>" else layout.size
+            parameter = Parameter(name, spelled, layout.as_pointee(), "pointer", const, min_bytes)
         group, index = (self._scope.integer(variable.attributes[each][0]) for each in ("group", "binding"))
         return Binding(group, index, parameter, layout)
 

@@ -59,8 +59,8 @@ def _compiled(text: str, language: str, device: Device) -> Kernel:
 
 def _piece_size(device: Device, itemsize: int) -> int:
     """A power of two, so that every piece is as well aligned as the first."""
-    bindable: int = device.info.get("max_storage_buffer_binding_size", _MAX_PIECE * itemsize)
-    return min(1 << ((bindable // itemsize).bit_length() - 1), _MAX_PIECE)
+    bindable = device._spec.limits.max_binding // itemsize
+    return min(1 << (bindable.bit_length() - 1), _MAX_PIECE)
 
 
 def _part(buffer: Buffer, start: int, count: int, stored_as: DType) -> Buffer:
