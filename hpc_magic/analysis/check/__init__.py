@@ -13,11 +13,14 @@ from hpc_magic.errors import KernelFault
 
 __all__ = ["Finding", "Report", "check"]
 
+_EVERY_ACCESS = ("-G",)
+"""The optimiser drops and merges accesses, the faulty ones too."""
+
 
 def check(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any]) -> Report:
     """Run the unoptimised kernel on copies of the arguments, and report its mistakes."""
-    call = run.prepare(launch, args, by_name, run.DEBUG)
-    checker = Checker(run.context_of(call, call.program.ptx or ""))
+    call = run.prepare(launch, args, by_name, _EVERY_ACCESS)
+    checker = Checker(run.context_of(call))
     try:
         run.observe(call, checker, launch._options.sample)
     except KernelFault as fault:

@@ -104,7 +104,7 @@ def barrier(check: Check, site: int, warp: int, mask: int, number: int) -> None:
     if not block.first_barrier:
         block.first_barrier, block.first_thread = site + 1, thread
     first = Step.at(check.steps, block.first_barrier - 1)
-    if first.pointer != step.pointer and first.aligned and step.aligned:
+    if first.pointer != step.pointer and first.aligned and step.aligned and number == 0:
         hit(check, OTHER_BARRIER, first.origin, step.origin, -1, 0, block.first_thread).other_thread = thread
 
 
@@ -112,11 +112,16 @@ def barrier_release(check: Check, site: int, warp: int, deadlocked: int, number:
     if not check.block:
         return
     block = Block.at(check.block)
+    spares = 0
     if block.first_barrier:
-        _count_arrivals(check, block, Step.at(check.steps, block.first_barrier - 1), deadlocked)
+        step = Step.at(check.steps, block.first_barrier - 1)
+        spares = step.spares
+        # Barriers other than 0 are for parts of a block.
+        if deadlocked or (step.whole_block and number == 0):
+            _count_arrivals(check, block, step, deadlocked)
     block.first_barrier = 0
     fill_bytes(block.arrived.pointer, 0, 8 * 32)
-    ordering.pass_barrier(check, block)
+    ordering.pass_barrier(check, block, spares)
 
 
 def _count_arrivals(check: Check, block: Block, step: Step, deadlocked: int) -> None:
@@ -128,7 +133,7 @@ def _count_arrivals(check: Check, block: Block, step: Step, deadlocked: int) -> 
             skipper = 32 * warp + lowest_bit(missing & ~block.returned[warp])
         if leaver < 0 and missing:
             leaver = 32 * warp + lowest_bit(missing)
-    if deadlocked or (step.whole_block and leaver >= 0):
+    if deadlocked or leaver >= 0:
         kind = DEADLOCK if deadlocked else SKIPPED_BARRIER if skipper >= 0 else RETURNED_EARLY
         found = hit(check, kind, step.origin, 0, -1, 0, block.first_thread)
         found.other_thread, found.size = skipper if skipper >= 0 else leaver, arrived

@@ -41,7 +41,8 @@ class Evidence:
         """The findings, in the order of their lines."""
         occurrences = [each for each in map(self._occurrence, self.hits) if not self._is_deliberate(each)]
         racing = {(each.array, place) for each in occurrences if each.kind == state.RACE for place in each.places}
-        remarks, faults = [], []
+        remarks: list[Occurrence] = []
+        faults: list[Occurrence] = []
         for each in occurrences:
             # A read that overtakes its write is unset only because of that race.
             if each.kind in (state.UNSET, state.SAME_VALUE) and (each.array, each.origin.place) in racing:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hpc_magic.analysis.check import state
 from hpc_magic.analysis.check.steps import Origin
-from hpc_magic.analysis.observe.subject import WARP, Array, Place, Subject, coordinates, counted, lane_ranges
+from hpc_magic.analysis.observe.subject import WARP, Array, Place, Subject, coordinates, lane_ranges
 
 _NEAR_NULL = 1 << 32
 _OTHERS_NAMED = 4
@@ -108,7 +108,7 @@ def _outside(subject: Subject, each: Occurrence) -> tuple[str, str]:
         return f"{access}, which is in no array", "The pointer was never set, or the index is far too large."
     if not array.name:
         return f"{_verb(each.origin)} outside its local variables", "Compare the index with the array's size."
-    extent = " x ".join(map(str, array.shape)) + " elements" if len(array.shape) > 1 else counted(array.size, "element")
+    extent = f"{' x '.join(map(str, array.shape or (1,)))} element{'s' * (array.size != 1)}"
     if 0 <= each.offset < array.size * array.itemsize:
         access = f"{_verb(each.origin)} {each.size} bytes from {each.element} on"
     if each.offset < 0:
@@ -151,16 +151,17 @@ def _race(subject: Subject, race: Occurrence, group: list[Occurrence]) -> str:
     if race.relation != state.OTHER_BLOCK:
         nearest = "warp" if race.relation == state.SAME_WARP else "block"
         rival = f"thread {coordinates(other_thread, subject.block)} of the same {nearest}"
+    lockstep = ": even a warp's threads need not run in step" if race.relation == state.SAME_WARP else ""
     text = (
         f"{subject.thread_name(block, thread)} {_verb(origin)} {race.element}, and {rival} {_verb(other)} it on "
-        f"{other.place}. Nothing decides which comes first."
+        f"{other.place}. Nothing decides which comes first{lockstep}."
     )
     arrays = dict.fromkeys(each.array.name for each in group if each.array and each.array != race.array)
     lines = sorted({place.line for each in group for place in each.places if place not in race.places})
-    if arrays or lines:
-        where = f"on line{'s' if len(lines) > 1 else ''} {_listed([*map(str, lines)])}" if lines else ""
-        text += f" The same happens {' '.join(filter(None, [arrays and f'to {_listed([*arrays])}', where]))}."
-    return text
+    also = [f"to {_listed([*arrays])}"] if arrays else []
+    if lines:
+        also.append(f"on line{'s' if len(lines) > 1 else ''} {_listed([*map(str, lines)])}")
+    return f"{text} The same happens {' '.join(also)}." if also else text
 
 
 def _race_cure(subject: Subject, race: Occurrence, group: list[Occurrence]) -> str:
@@ -170,22 +171,31 @@ def _race_cure(subject: Subject, race: Occurrence, group: list[Occurrence]) -> s
     if all(origin.kind == "atomic" for origin in pair):
         return "An atomic that ends in _block is atomic within one block only: use the plain one."
     stores = [each for each in group if not _has_read(each) and len({*each.places}) == 1 and each.array == race.array]
-    if stores and any(map(_has_read, group)):
+    if stores and (race.origin.manner == "volatile" or any(map(_has_read, group))):
         return f"Several threads update one element: use an atomic such as {words['atomic']}, or a reduction."
     if stores:
         return "Give each thread an element of its own, or let one thread write it."
+    if race.relation == state.OTHER_BLOCK and {origin.kind for origin in pair} == {"store", "atomic"}:
+        return "No barrier reaches across blocks: give it its first value before the launch."
     if race.relation == state.OTHER_BLOCK:
         return (
             "No barrier reaches across blocks. Use two launches or a separate output array; to hand data over "
             f"behind a flag, call {words['fence']} after writing it."
         )
     if race.relation == state.SAME_WARP and subject.source.language == "cuda":
-        barrier += " (or __syncwarp(), since even a warp's threads do not run in step)"
+        barrier = "__syncwarp() or __syncthreads()"
     first, second = sorted(origin.place for origin in pair)
     if first == second:
-        return f"Read into a variable, call {barrier}, write, and call it again before the next read."
+        return (
+            f"In a loop, call {barrier} after every step. If a step overwrites what it reads, read into a variable, "
+            "call it, and then write."
+        )
     between = [subject.source.line(number, first.file) or "" for number in range(first.line, second.line)]
-    if any(words["barrier"].partition("(")[0] in text for text in between):
+    barriers = [text for text in between if words["barrier"].partition("(")[0] in text]
+    flag = barrier.partition("(")[2].rstrip(")")
+    if barriers and subject.source.language == "opencl" and not any(flag in text for text in barriers):
+        return f"The barrier between them does not order this memory: add {flag} to its flags."
+    if barriers:
         return f"If a loop comes round from {second} to {first}, it needs another {barrier} after {second}."
     return f"Call {barrier} between {first} and {second}."
 

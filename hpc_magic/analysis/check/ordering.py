@@ -29,7 +29,8 @@ def tick(check: Check, block: Block) -> int:
         return block.clock
     # From here on the block's accesses all count as ordered, and the report says so.
     check.clock_ran_out = 1
-    block.barrier_time = block.clock + 1
+    block.barrier_time[0] = block.clock + 1
+    block.barrier_time[1] = block.clock + 1
     return block.clock + 1
 
 
@@ -39,8 +40,10 @@ def _sync_time(block: Block, thread: int, lane: int) -> int:
     return block.pointer + Block.SIZE + 8 * (32 * thread + lane)
 
 
-def pass_barrier(check: Check, block: Block) -> None:
-    block.barrier_time = tick(check, block)
+def pass_barrier(check: Check, block: Block, spares: int) -> None:
+    now = tick(check, block)
+    for space in lanes(3 & ~spares):
+        block.barrier_time[space] = now
     if check.has_fences:
         for thread in range(check.threads):
             block.acquired_by_all = max(block.acquired_by_all, block.acquired[thread])
@@ -73,10 +76,11 @@ def share_acquired(block: Block, warp: int, group: int) -> None:
 
 def pass_fence(check: Check, block: Block, warp: int, mask: int, scope: int) -> None:
     now = tick(check, block)
-    synced_warp = block.partly_synced or block.warp_time[warp] > block.barrier_time
+    barrier_time = max(block.barrier_time[0], block.barrier_time[1])
+    synced_warp = block.partly_synced or block.warp_time[warp] > barrier_time
     for reach in range(BLOCK_SCOPE, scope + 1):
         fenced = Coverage.at(block.fenced.pointer, reach - BLOCK_SCOPE)
-        fenced.whole, fenced.own = block.barrier_time, now
+        fenced.whole, fenced.own = barrier_time, now
         fenced.warps |= 1 << warp
         fenced.lanes |= FULL_WARP if synced_warp else mask
 
@@ -114,7 +118,7 @@ def was_handed_over(block: Block, published: Coverage, thread: int, other: int, 
 @inline
 def ordered_in_block(check: Check, block: Block, thread: int, other: int, time: int) -> int:
     """Whether what `other`, of the same block, did at `time` comes before what `thread` does now."""
-    if time < block.barrier_time or thread == other:
+    if time < block.barrier_time[check.in_shared] or thread == other:
         return 1
     if thread >> 5 == other >> 5:
         if time < block.warp_time[thread >> 5]:

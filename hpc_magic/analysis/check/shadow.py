@@ -80,6 +80,7 @@ def touch(check: Check, access: Access, area: Area, lane: int) -> int:
     step = Step.at(access.step)
     first = area.start + Lanes.at(access.lanes).offset[lane]
     stop, was_set = first + step.size, 0
+    check.in_shared = area.shared
     for position in range(first & -4, stop, 4):
         cell = _cell(check, area, position)
         if not cell:

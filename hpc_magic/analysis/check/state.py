@@ -39,6 +39,8 @@ class Step(Struct):
     """A barrier: every thread of the block must reach it."""
     aligned: int
     """A barrier: all must reach this very one."""
+    spares: int
+    """A barrier: 1 if it leaves global memory unordered and 2 if shared memory, as OpenCL's flags can."""
     orders: int
     """A warp sync: it orders memory too, as only __syncwarp does."""
     shuffles: int
@@ -78,7 +80,8 @@ class Block(Struct):
     """A live block. After it come each thread's times of syncing with its warp's lanes, and the shared shadow."""
 
     clock: int
-    barrier_time: int
+    barrier_time: Words = words(2)
+    """The time of the last barrier that ordered global memory, and of the last that ordered shared memory."""
     acquired_by_all: int
     partly_synced: int
     first_barrier: int
@@ -138,6 +141,8 @@ class Check(Struct):
     """The number of the latest signal raised at each address, by hash."""
     shadow_bytes: int
     spare_hit: int
+    in_shared: int
+    """Whether the access that is being checked is to shared memory."""
 
 
 @inline

@@ -13,7 +13,8 @@ from hpc_magic.errors import Unsupported
 from hpc_magic.simulator.observer import Site
 from hpc_magic.source import Source, without_comments
 
-_TOLERANT_LIBRARIES = re.compile(r"[/\\](?:cub|thrust|cooperative_groups)\b|^(?:cub|thrust|cooperative_groups)\b")
+_LIBRARY_FUNCTION = re.compile(r"_ZN.*?(?:3cub|6thrust|4cuda|18cooperative_groups)")
+_SPARED = {"CLK_LOCAL_MEM_FENCE": 1, "CLK_GLOBAL_MEM_FENCE": 2}
 _RELEASING = ("release", "acq_rel", "sc")
 _RETRIES = {"cas", "min", "max"}
 
@@ -31,6 +32,7 @@ def describe(sites: Sequence[Site], source: Source) -> tuple[list[dict[str, int]
     """The fields of each site's `Step`, and the origins that they number."""
     origins = {Origin(Place(0), "other", ""): 0}
     roles = _line_roles(source)
+    names: dict[str | None, str] = {header.key: header.name for header in source.headers}
     steps = []
     for site in sites:
         if site.kind == "enter":
@@ -39,8 +41,10 @@ def describe(sites: Sequence[Site], source: Source) -> tuple[list[dict[str, int]
         elif site.internal or site.kind in ("branch", "other"):
             steps.append({})
         else:
-            origin = Origin(Place(site.line or 0, site.file), site.kind, _manner(site))
+            origin = Origin(Place(site.line or 0, names.get(site.file, site.file)), site.kind, _manner(site))
             steps.append({"origin": origins.setdefault(origin, len(origins)), **_fields(site)})
+            if site.kind == "barrier":
+                steps[-1].update(_barrier_fields(site, without_comments(source.line(site.line or 0, site.file) or "")))
     if len(origins) > 1 << ORIGIN_BITS:
         raise Unsupported(f"check follows up to {1 << ORIGIN_BITS:,} lines that access memory. Split the kernel.")
     return steps, list(origins)
@@ -49,7 +53,7 @@ def describe(sites: Sequence[Site], source: Source) -> tuple[list[dict[str, int]
 def _manner(site: Site) -> str:
     if site.kind not in ("load", "store", "atomic") or not (site.ordering or site.kind == "atomic"):
         return ""
-    if site.ordering == "volatile" and not site.library:
+    if site.ordering == "volatile" and not _LIBRARY_FUNCTION.match(site.function):
         return "volatile"
     if site.scope == "cta":
         return "block-atomic"
@@ -67,11 +71,20 @@ def _fields(site: Site) -> dict[str, int]:
         "atomic": scope if manner not in ("", "volatile") else 0,
         "signals": bool(manner),
         "fence": scope if site.kind == "fence" or (writes and site.ordering in _RELEASING) else 0,
-        "tolerant": bool(_TOLERANT_LIBRARIES.search(site.library)),
-        "whole_block": site.kind == "barrier" and not site.partial,
-        "aligned": site.kind == "barrier" and not site.partial and (parts[0] == "bar" or "aligned" in parts),
+        "tolerant": bool(_LIBRARY_FUNCTION.match(site.function)),
         "orders": parts[:2] == ["bar", "warp"],
         "shuffles": 0 if parts[0] != "shfl" else 1 if "up" in parts else 2,
+    }
+
+
+def _barrier_fields(site: Site, line: str) -> dict[str, int]:
+    """PTX has one kind of barrier, so what the source promises is read from its line."""
+    flags = re.findall(r"\bbarrier\s*\(([^)]*)\)", line)
+    whole_block = not re.search(r"\basm\b|__barrier_sync", line) and "arrive" not in site.opcode
+    return {
+        "whole_block": whole_block,
+        "aligned": whole_block and not _LIBRARY_FUNCTION.match(site.function),
+        "spares": _SPARED.get(flags[0].strip(), 0) if len(flags) == 1 else 0,
     }
 
 

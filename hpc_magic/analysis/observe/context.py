@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hpc_magic.analysis.observe.declarations import Declarations
 from hpc_magic.analysis.observe.subject import Array, Subject
-from hpc_magic.compilers import dwarf, dwarf_types, local_arrays
+from hpc_magic.compilers import local_arrays
 from hpc_magic.simulator.observer import Plan, Region
 from hpc_magic.source import Source
 
 _SPACES = {"const": "constant", "param": "local"}
-_Layout = tuple[tuple[int, ...], int]
-"""A shape, and the bytes of one element."""
 
 
 @dataclass(frozen=True)
@@ -55,42 +52,29 @@ class Context:
         return region.space == "const" or bool(argument and argument.const)
 
     def arrays(self, plan: Plan) -> list[Array]:
-        """Each region as the source declares it, under a name of its own."""
-        arrays: dict[str, Array] = {}
+        """Each region as the source declares it. Shared and global ones that have the same name get primes."""
+        declarations = Declarations(self.source, self.kernel, self.debug_ptx)
+        arrays, taken = [], set()
         for region in plan.regions:
-            array = self._array(region)
-            while array.name in arrays and array.space != "local":
-                array = dataclasses.replace(array, name=f"{array.name}'")
-            arrays[array.name if array.space != "local" else f"#{len(arrays)}"] = array
-        return list(arrays.values())
+            array = self._array(region, declarations)
+            if array.space != "local":
+                while array.name in taken:
+                    array = dataclasses.replace(array, name=f"{array.name}'")
+                taken.add(array.name)
+            arrays.append(array)
+        return arrays
 
-    def _array(self, region: Region) -> Array:
+    def _array(self, region: Region, declarations: Declarations) -> Array:
         space, name = _SPACES.get(region.space, region.space), region.name
         if region.space == "local":
             name = local_arrays.source_name(region.symbol or name) or ""
-        layouts = _declared(self.debug_ptx).get(name, []) if region.parameter is None else []
-        for shape, itemsize in layouts:
-            if math.prod(shape) * itemsize == region.nbytes and 0 not in shape:
-                return Array(name, space, shape, itemsize, nested=True)
-        itemsize = region.itemsize or next((itemsize for shape, itemsize in layouts if 0 in shape), 0)
-        itemsize = itemsize or (4 if region.nbytes % 4 == 0 else 1)
-        shape = (region.nbytes // itemsize,)
+        dynamic = space == "shared" and (region.parameter is not None or declarations.is_extern(name))
+        if region.symbol and (layout := declarations.layout(name, region.nbytes)):
+            return Array(name, space, *layout, nested=True, dynamic=dynamic)
+        itemsize = region.itemsize or (4 if region.nbytes % 4 == 0 else 1)
+        shape: tuple[int, ...] = (region.nbytes // itemsize,)
         if argument := self.arguments.get(region.parameter):
             # Trailing axes may be the lanes of a vector type.
             fitting = [argument.shape[:axes] for axes in range(len(argument.shape), 0, -1)]
             shape = next((each for each in fitting if math.prod(each) == shape[0]), shape)
-        is_extern = re.search(rf"\bextern\b[^;]*\b{re.escape(name)}\s*\[", self.source.text) is not None
-        return Array(name, space, shape, itemsize, dynamic=space == "shared" and (is_extern or bool(region.itemsize)))
-
-
-@functools.lru_cache(maxsize=8)
-def _declared(debug_ptx: str) -> dict[str, list[_Layout]]:
-    """The layouts of the variables of each name."""
-    layouts: dict[str, list[_Layout]] = {}
-    for entry in dwarf.read(debug_ptx):
-        if entry.tag == dwarf.Tag.VARIABLE:
-            element, shape, _ = dwarf_types.array_of(entry.type)
-            inner = dwarf_types.unqualified(element)[0]
-            if itemsize := (inner and inner.get(dwarf.Attribute.BYTE_SIZE)) or dwarf_types.c_type(element).size:
-                layouts.setdefault(entry.name, []).append((shape, itemsize))
-    return layouts
+        return Array(name, space, shape, itemsize, dynamic=dynamic)

@@ -17,8 +17,6 @@ from hpc_magic.core.locking import lock
 from hpc_magic.errors import LaunchError, Unsupported
 from hpc_magic.simulator.observer import Observer, Plan
 
-DEBUG = ("-G",)
-"""The compiler variant that keeps every access of the source."""
 _MAX_BLOCKS = 1 << 26
 
 
@@ -30,7 +28,7 @@ def prepare(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any], var
     return launch._prepare(args, by_name, registry.device(f"{language}:sim"), variant)
 
 
-def context_of(call: Call, debug_ptx: str) -> Context:
+def context_of(call: Call) -> Context:
     """What the call's arguments say about its arrays."""
     pairs = zip(call.signature.parameters, call.arguments.values, strict=True)
     buffers = {index: pair for index, pair in enumerate(pairs) if isinstance(pair[1], Buffer)}
@@ -39,7 +37,7 @@ def context_of(call: Call, debug_ptx: str) -> Context:
     for index, (parameter, buffer) in buffers.items():
         const = parameter.const and not any(commands.overlap(buffer, other) for other in written)
         arguments[index] = Argument(buffer.shape, const, buffer._storage.unset)
-    return Context(call.signature.name, call.module._source, debug_ptx, arguments=arguments)
+    return Context(call.signature.name, call.module._source, call.program.ptx or "", arguments=arguments)
 
 
 def observe(call: Call, observer: Observer, sample: int | Sequence[Any] | None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,11 +21,7 @@ _FEWEST_BLOCKS = 8
 def trace(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any]) -> Trace:
     """Run the optimised kernel on copies of the arguments, and count what it does."""
     call = run.prepare(launch, args, by_name, ())
-    context = run.context_of(call, "")
-    if ".shared" in (call.program.ptx or "") or call.program.symbols:
-        # Only the debug build knows the shapes of variables.
-        debug, _ = launch.kernel._compiled_for(call.device, args, by_name, run.DEBUG)
-        context = dataclasses.replace(context, debug_ptx=debug.ptx or "")
+    context = run.context_of(call)
     tracer = Tracer(context)
     run.observe(call, tracer, launch._options.sample)
     result = tracer.trace()
@@ -43,7 +38,7 @@ def count(
     The bytes are the least that must cross the memory bus. A run of more than `seconds` raises `KernelFault`.
     """
     call = run.prepare(launch, args, by_name, ())
-    tracer = Tracer(run.context_of(call, ""), keep_events=False, seconds=seconds)
+    tracer = Tracer(run.context_of(call), keep_events=False, seconds=seconds)
     x, y, z = call.geometry.block or (1, 1, 1)
     run.observe(call, tracer, launch._options.sample or max(_THREADS_COUNTED // (x * y * z), _FEWEST_BLOCKS))
     result = tracer.trace()

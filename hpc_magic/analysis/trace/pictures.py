@@ -133,7 +133,7 @@ def _elements(subject: Subject, recording: Recording, event: Any, array: Array) 
     columns = _window(touches.element % width, mine % width, width, _MAP_COLUMNS)
     shown = touches[np.isin(touches.element // width, rows) & np.isin(touches.element % width, columns)]
     threads: dict[int, list[int]] = defaultdict(list)
-    for element, thread in zip(shown.element.tolist(), shown.thread.tolist(), strict=True):
+    for element, thread in zip(shown["element"].tolist(), shown["thread"].tolist(), strict=True):
         threads[element].append(thread)
 
     def cell(element: int) -> Cell:
