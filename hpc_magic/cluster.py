@@ -48,10 +48,12 @@ def connect(client: Any) -> DeviceList:
     for engine, task in zip(candidates, tasks, strict=True):
         try:
             added += _add(client, engine, *engine.result(task))
+        except proxy.EngineLost:
+            failures.append(f"Engine {engine.number} was left out: {engine.loss}.")
         except DeviceUnavailable as error:
-            failures.append(str(error))
+            failures.append(f"{error}\nOn its machine, run: pip install 'hpc-magic[cluster]=={hpc_magic.__version__}'")
     if failures:
-        message = "\n".join([*failures, f"Each engine needs: pip install hpc-magic=={hpc_magic.__version__}"])
+        message = "\n".join(failures)
         if len(failures) == len(candidates):
             raise DeviceUnavailable(message)
         warn(message)
@@ -76,8 +78,7 @@ def _add(
             known.use(client)
             return _devices[known]
         if known is not None:
-            for device in _devices.pop(known):
-                device._retire_driver(f"the replacement of engine {known.number}")
+            _retire(_devices.pop(known), f"the replacement of engine {known.number}")
             known.loss = known.loss or "another engine has taken its number"
         engine.machine, engine.identity, engines[prefix] = machine, identity, engine
 
@@ -97,18 +98,34 @@ def _watch(engine: Engine, devices: list[Device]) -> None:
         while True:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             engine.check()
+    cause = f"the loss of engine {engine.number}"
     with lock:
         for device in devices:
-            # One with unfinished commands owes its user an error, which the next wait raises.
-            if isinstance(driver := device._open_driver, ProxyDriver) and driver.is_idle:
-                device._retire_driver(f"the loss of engine {engine.number}")
+            for storage in list(device._storages):
+                storage.lose(device, cause)
+            if not _is_busy(device):  # A busy one owes its user an error, which the next wait raises.
+                device._retire_driver(cause)
+
+
+def _is_busy(device: Device) -> bool:
+    return isinstance(device._open_driver, ProxyDriver) and not device._open_driver.is_idle
 
 
 @atexit.register
 def _release_engines() -> None:
     """Engines outlive this process, and would keep its workers and their memory."""
+    for engine, devices in _devices.items():
+        if any(map(_is_busy, devices)):
+            try:
+                engine.result(engine.submit(int))
+            except DeviceUnavailable:  # Scripts stop their cluster before they end, which is no fault.
+                _retire(devices, "the end of Python")
     registry._finish_at_exit()
+    for devices in _devices.values():
+        _retire(devices, "the end of Python")
+
+
+def _retire(devices: list[Device], cause: str) -> None:
     with lock:
-        for devices in _devices.values():
-            for device in devices:
-                device._retire_driver("the end of Python")
+        for device in devices:
+            device._retire_driver(cause)

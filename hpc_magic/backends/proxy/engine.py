@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,7 +107,7 @@ class Engine:
             raise DeviceUnavailable(f"Engine {self.number} cannot run hpc_magic: {error}") from error
 
     @contextlib.contextmanager
-    def _losing_on_failure(self) -> Any:
+    def _losing_on_failure(self) -> Iterator[None]:
         try:
             yield
         except (OSError, RuntimeError, IndexError) as error:  # A closed client, or an engine that has just left.
