@@ -162,3 +162,29 @@ def test_vector_conversions_equal_pocl():
     ours, theirs = (evaluate(device, variables, expressions) for device in (SIM, harness.pocl()))
     for call in expressions:
         np.testing.assert_array_equal(ours[call], theirs[call], call)
+
+
+@pytest.mark.parametrize("options", [(), ("-G",)], ids=["optimised", "debug"])
+@pytest.mark.parametrize("ctype", ["char2", "uchar3", "char4", "uchar8", "short2", "ushort3"])
+def test_operators_on_narrow_vectors(ctype, options):
+    """LLVM packs several such lanes into a register, by code paths that CUDA kernels never take."""
+    lane, width = ctype[:-1], int(ctype[-1])
+    x, y = (lanes(integers(lane, position), width) for position in (1, 2))
+    count, divisor = y & (8 * x.itemsize - 1), y & 63 | 1
+    wanted = {
+        "x + y": x + y,
+        "x - y": x - y,
+        "x * y": x * y,
+        f"x % (y & ({ctype})63 | ({ctype})1)": np.fmod(x, divisor),
+        "x << y": x << count,
+        "x >> y": x >> count,
+        "~x ^ y": ~x ^ y,
+        f"as_{ctype}(x < y)": -(x < y).astype(x.dtype),
+        "x > y ? x : y": np.maximum(x, y),
+        f"({ctype})x.y": np.repeat(x[:, 1:2], width, 1),
+        f"convert_{ctype}(convert_float{width}(x))": x,
+    }
+    variables = {"x": (ctype, x[:, 0]), "y": (ctype, y[:, 0])}
+    results = evaluate(SIM, variables, dict.fromkeys(wanted, ctype), options=options)
+    for call, value in wanted.items():
+        np.testing.assert_array_equal(results[call], value, call)

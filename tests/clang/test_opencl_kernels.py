@@ -83,9 +83,9 @@ kernel void atomics(global int* a, global uint* b, global long* c, global ulong*
 typedef struct { char tag; float3 position; short counts[2]; } Particle;
 constant int table[] = {5, 7, 11, 13};
 inline int looked_up(constant int* from, int i) { return from[i & 3]; }
-kernel void inner(global int* out, int value) { out[get_global_id(0)] += value; }
+kernel void inner(global int* out, int value, uchar2 pair) { out[get_global_id(0)] += value + pair.y; }
 kernel void outer(global int* out, Particle p, uchar2 pair, char small) {
-    inner(out, looked_up(table, get_global_id(0)) + p.tag + p.position.z + p.counts[1] + pair.y + small);
+    inner(out, looked_up(table, get_global_id(0)) + p.tag + p.position.z + p.counts[1] + small, pair);
 }
 """
 
@@ -155,6 +155,24 @@ def test_printf(options, capfd):
         "plain",
         "gave 0",
     ]
+
+
+@each_build
+def test_vectors_pass_by_value_to_kernels_and_functions(options):
+    types = {f"{lane}{width}": width for lane in ("char", "ushort", "int", "double") for width in (2, 3, 4, 8, 16)}
+    helpers = "".join(
+        f"__attribute__((noinline)) {name} less_{name}({name} v) {{ return v - v.x; }}\n" for name in types
+    )
+    stores = (
+        f"vstore{width}(convert_int{width}(less_{name}(a{name})), 0, out); out += {width};"
+        for name, width in types.items()
+    )
+    source = f"{helpers} kernel void k(global int* out, {', '.join(f'{name} a{name}' for name in types)}) {{ {' '.join(stores)} }}"
+    out = np.zeros(sum(types.values()), "i4")
+    hpc.compile(source, "opencl", device=SIM, options=options).k.over(1)(
+        out, *(tuple(range(7, 7 + n)) for n in types.values())
+    )
+    assert out.tolist() == [lane for width in types.values() for lane in range(width)]
 
 
 COMPONENTS = """

@@ -32,7 +32,29 @@ def for_opencl(ir: str, optimised: bool) -> str:
     # A kernel may call a kernel. PTX cannot, and LLVM would silently delete such a call.
     ir = re.sub(r"^(  call) \w+_kernel (void @.*\))( #\d+)?", r"\1 ptx_kernel \2 alwaysinline", ir, flags=re.MULTILINE)
     ir = _FUNCTION.sub(lambda each: components.narrowed(each[0], set(_SLOT.findall(each[0])), not optimised), ir)
-    return printing.lower(ir)
+    return printing.lower(_FUNCTION.sub(_with_byte_pairs_packed, ir))
+
+
+def _with_byte_pairs_packed(function: re.Match[str]) -> str:
+    """LLVM 20 reads a kernel's `char2` parameter as two 16-bit lanes. As one `i16` it arrives right."""
+    head, _, body = function[0].partition("\nentry:\n")
+    names = re.findall(r"<2 x i8> (%[\w.]+)", head) if " ptx_kernel " in head else []
+    for name in names:
+        head = re.sub(rf"<2 x i8> {re.escape(name)}(?=[,)])", f"i16 {name}.packed", head)
+        body = f"  {name} = bitcast i16 {name}.packed to <2 x i8>\n{body}"
+    packed = (f"%packed.{index}" for index in itertools.count())
+
+    def pack(call: re.Match[str]) -> str:
+        casts = []
+
+        def argument(pair: re.Match[str]) -> str:
+            casts.append(f"  {(name := next(packed))} = bitcast {pair[0]} to i16\n")
+            return f"i16 {name}"
+
+        line = re.sub(r"<2 x i8> (?:<[^>]*>|splat \([^)]*\)|[%\w.]+)", argument, call[0])
+        return "".join([*casts, line])
+
+    return f"{head}\nentry:\n{re.sub(r'(?m)^  call ptx_kernel .*', pack, body)}"
 
 
 def for_cuda(ir: str) -> str:
