@@ -13,13 +13,14 @@ _CUDA_VIEWS = {
     ("f8", "u8"): "(unsigned long long)__double_as_longlong({})",
     ("u8", "f8"): "__longlong_as_double((long long){})",
 }
-# Through double the result is the correctly rounded one, which OpenCL does not promise for float.
+# Through double the result is the correctly rounded one, which OpenCL does not promise for float. The zero
+# from `constants` stops NVIDIA's compiler from narrowing the division again, to its approximate one.
 _OPENCL_PRELUDE = """#pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-typedef double widest;
+#define WIDEST(a) as_double(as_ulong((double)a) | constants[0])
 #else
-typedef float widest;
+#define WIDEST(a) a
 #endif
 """
 
@@ -97,12 +98,12 @@ class OpenCl(_C):
 
     def spell_binary(self, symbol: str, left: Term, right: Term) -> str:
         if symbol == "/" and left.dtype == np.float32:
-            return f"(float)((widest){left} / (widest){right})"
+            return f"(float)(WIDEST({left}) / WIDEST({right}))"
         return super().spell_binary(symbol, left, right)
 
     def spell_call(self, function: str, *operands: Term) -> str:
         if function == "sqrt" and operands[0].dtype == np.float32:
-            return f"(float)sqrt((widest){operands[0]})"
+            return f"(float)sqrt(WIDEST({operands[0]}))"
         return f"{function}({', '.join(map(str, operands))})"
 
     def spell_view(self, name: str, source: DType, target: DType) -> str:
