@@ -9,13 +9,13 @@ from typing import NamedTuple
 from hpc_magic.simulator import memory
 from hpc_magic.simulator.arrays import Placed, round_up
 from hpc_magic.simulator.ir import Variable
-from hpc_magic.simulator.linking import STACK
 from hpc_magic.simulator.memory import Window
 from hpc_magic.simulator.module import Kernel, Label
 from hpc_magic.simulator.observer import Region, Space
 from hpc_magic.simulator.provenance import Argument, Origin
 from hpc_magic.simulator.runtime import abi
 
+UNNAMED_LOCAL = "local memory"
 ANYWHERE = 1 << abi.SLOT_BITS
 
 
@@ -168,6 +168,8 @@ def _placed(space: Space, place: Placed, variable: Variable | None = None) -> Bo
     window = abi.SHARED_WINDOW if space == "shared" else abi.LOCAL_WINDOW
     if variable is None:
         return Bound(window + place.address, Region(space, "dynamic shared memory", place.size, start=place.start))
-    name = source_name(variable.name) if space == "shared" or variable is STACK else "local memory"
+    name = source_name(variable.name)
+    if depot := re.fullmatch(r"__local_depot\d+(?:_at\d+_(\w+))?", name):
+        name = depot[1] or UNNAMED_LOCAL
     region = Region(space, name, place.size, _itemsize(variable), None, place.start, variable.name)
     return Bound(window + place.address, region)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hpc_magic.backend import Dim3
-from hpc_magic.simulator.binding import Binding, Bound
+from hpc_magic.simulator.binding import UNNAMED_LOCAL, Binding, Bound
 from hpc_magic.simulator.linking import STACK
 from hpc_magic.simulator.lowering.context import Spot
 from hpc_magic.simulator.provenance import Argument
@@ -59,7 +59,7 @@ def _not_device_memory(address: int) -> str:
 
 def _outside(bound: Bound, offset: int, size: int) -> str:
     region = bound.region
-    if region.space == "local":
+    if region.name == UNNAMED_LOCAL:
         return f"byte {offset} of its local arrays, which have {region.nbytes} bytes"
     item = region.itemsize or (size if region.nbytes % size == 0 else 1)
     count = region.nbytes // item

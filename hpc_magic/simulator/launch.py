@@ -179,14 +179,23 @@ class Job:
             self._kept.append(callbacks := self._observer.begin(plan))
             self._launch.observer, self._launch.observed = callbacks.pointer, 1
             self._launch.muted = not getattr(self._observer, "prints", False)
+            seconds = getattr(self._observer, "seconds", None)
+            timer = threading.Timer(seconds or 0, self._time_out)
             try:
+                if seconds is not None:
+                    timer.start()
                 for index, window in enumerate(windows, len(bounds) - len(windows)):
                     window.mark(index)
                 yield
             finally:
+                timer.cancel()
                 for window in windows:
                     window.mark(None)
                 self._observer.end()
+
+    def _time_out(self) -> None:
+        self._calls.error = KernelFault(f"{self._name} was stopped: it ran for longer than its observer allows.")
+        self.stop()
 
     def _run_on_workers(self) -> None:
         launch, executable = self._launch, self._executable

@@ -16,6 +16,7 @@ from hpc_magic.simulator.arrays import Arrays, pack
 from hpc_magic.simulator.executable import Executable
 from hpc_magic.simulator.ir import Function, Immediate, Initializer, Place, Refusal, Variable
 from hpc_magic.simulator.linking import Graph, link
+from hpc_magic.simulator.normalize import RESERVED_SHARED
 from hpc_magic.simulator.provenance import Provenance
 from hpc_magic.simulator.shapes import Layout
 from hpc_magic.source import MAIN_FILE
@@ -132,7 +133,7 @@ class Kernel:
 
     @property
     def static_shared(self) -> int:
-        return self.arrays.static_shared
+        return self.arrays.static_shared - RESERVED_SHARED.size * (RESERVED_SHARED in self.arrays.shared)
 
     @property
     def local_bytes(self) -> int:

@@ -31,6 +31,9 @@ from hpc_magic.simulator.ir import (
 Pieces = dict[tuple[int, int], Register]
 """The parts of a parameter that are read or written, by offset and size."""
 
+RESERVED_SHARED = Variable("the scratch memory of cooperative groups", "shared", 1024, 128)
+"""What the driver sets aside in each block. It starts as zeros, and the library leaves it fit for the next block."""
+
 _HINTS = {"prefetch", "prefetchu", "pmevent", "discard", "applypriority", "griddepcontrol"}
 _CONTROL = {"bra", "brx", "ret", "exit", "label"}
 _CLOCKS = {"clock", "clock64", "clock_hi", "globaltimer", "globaltimer_lo", "globaltimer_hi"}
@@ -134,6 +137,8 @@ class Normalized:
             return [dataclasses.replace(instruction, sources=[Immediate(self._unit.function_address(first.text))])]
         if op == "mov" and isinstance(first, Special) and first.name in _CLOCKS:
             return [dataclasses.replace(instruction, op="clock", sources=[], modifiers=(first.name,))]
+        if op == "mov" and first == Special("reserved_smem_offset_1"):
+            return [dataclasses.replace(instruction, sources=[Address(RESERVED_SHARED)])]
         if op == "createpolicy":
             return [instruction.helper("mov.b64", instruction.results, Immediate(0))]
         if "L2::cache_hint" in instruction.modifiers:

@@ -134,7 +134,10 @@ class Plan:
 
 
 class Observer(Protocol):
-    """Its methods are called on the thread that runs the launch. An exception from either fails the launch."""
+    """Its methods are called on the thread that runs the launch. An exception from either fails the launch.
+
+    It may also have `prints`, true to keep printf's output, and `seconds`, after which the launch fails.
+    """
 
     def begin(self, plan: Plan) -> Callbacks:
         """Get ready. The observer keeps whatever the callbacks need alive until `end`."""

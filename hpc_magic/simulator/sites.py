@@ -17,7 +17,8 @@ _KINDS: dict[str, Any] = {
     "ld": "load", "st": "store", "atom": "atomic", "red": "atomic", "barrier": "barrier", "fence": "fence",
     "bra": "branch", "exit": "branch", **dict.fromkeys(cfg.WARP_OPS, "warp_sync"),
 }  # fmt: skip
-_FLOPS = {"fma": 2, "mad": 2} | dict.fromkeys(["add", "sub", "mul", "div", "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh"], 1)
+_ONE_FLOP = ("add", "sub", "mul", "div", "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh")
+_FLOPS = {"fma": 2, "mad": 2} | dict.fromkeys(_ONE_FLOP, 1)
 
 
 def describe(module: Module, spot: Spot) -> Site:

@@ -15,6 +15,7 @@ from hpc_magic.simulator import workers
 from hpc_magic.simulator.launch import Job
 
 _MAX_QUEUED = 1024
+_GRACE_SECONDS = 0.05
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
@@ -90,6 +91,15 @@ class Fifo:
             error, partial, self._error, self._partial = self._error, self._partial, None, []
             self._unfinished.clear()
             raise Fault(error, partial)
+
+    def interrupt(self) -> None:
+        """Stop whatever does not finish very soon."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while not self._last.done and time.monotonic() < deadline:
+            time.sleep(0.002)
+        if not self._last.done:
+            self._abandon(KeyboardInterrupt())
+        self.wait(self._last)
 
     def close(self) -> None:
         """Stop what is running, and end the thread."""

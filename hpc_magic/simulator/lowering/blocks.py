@@ -66,7 +66,7 @@ def _compute(context: Context, instruction: Instruction) -> None:
 
 
 def _narrow(instruction: Instruction, sources: list[Held]) -> Value:
-    """Lane 0 of the 32-bit value that may wrap. A signed one is shifted, so that it wraps where an unsigned one does."""
+    """Lane 0 of the 32-bit value that may wrap. A signed one is shifted, to wrap where an unsigned one does."""
     op, kind = instruction.op, instruction.types[-1]
     widened = None
     if "wide" in instruction.modifiers:

@@ -1,4 +1,4 @@
-"""Conversions between all number types, in every rounding mode. Floats narrower than 32 bits are computed as `float`."""
+"""Conversions between all number types, in every rounding mode. 16-bit floats are computed as `float`."""
 
 from __future__ import annotations
 

@@ -122,7 +122,7 @@ def go(frame: Frame, taken: int, yes: int, no: int, waiting_edge: int) -> int:
     """Send the `taken` lanes to one block and the rest to another. `waiting_edge` is the one that spins, or LEAVE."""
     warp, rest = Warp.at(frame.warp), frame.mask & ~taken
     target = yes if taken else no
-    if not (warp.count or (taken and rest) or target == LEAVE or target == waiting_edge or _stopped(frame)):
+    if not (warp.count or (taken and rest) or (target == LEAVE) | (target == waiting_edge) or _stopped(frame)):
         return target
     _send(frame, warp, yes, taken, waiting_edge)
     _send(frame, warp, no, rest, waiting_edge)
