@@ -37,7 +37,7 @@ NAME_FLAG = Flag(("-n", "--name"), "FILE", "The name of the file that the cell i
 
 _PEERS = ("nvcc4jupyter", "nvcc_plugin")
 _MAIN = re.compile(r"(?:\b(?:int|void|auto|signed|int32_t)\s+|^[ \t]*)main\s*\(", re.MULTILINE)
-_SAVES_A_FILE = re.compile(r"""(?:^|\s)(?:-n|--name)[\s=]+(?:"[^"]*\.\w+"|'[^']*\.\w+'|[^\s{]*\.\w+(?=\s|$))""")
+_SAVES_A_FILE = re.compile(r"""(?:^|\s)(?:-n|--name)[\s=]+(?:"[^"]*\.\w+"|'[^']*\.\w+'|\S*\.\w+(?=\s|$))""")
 _CONDITIONAL = re.compile(r"[ \t]*#[ \t]*(if|else|elif|endif)(?:\s+(0|false)\s*$)?")
 
 

@@ -18,8 +18,8 @@ def shape_problem(grid: Sequence[int], block: Sequence[int]) -> str | None:
     if 0 in block:
         return f"its block is {_spelled(block)} threads, and needs at least one."
     if (threads := math.prod(block)) > MAX_THREADS:
-        size = _spelled(block) if threads == block[0] else f"{_spelled(block)} = {threads}"
-        return f"its block has {size} threads, and the limit is {MAX_THREADS}. Use more blocks of fewer threads."
+        shape = _spelled(block) if threads == block[0] else f"{_spelled(block)} = {threads}"
+        return f"its block has {shape} threads, and the limit is {MAX_THREADS}. Use more blocks of fewer threads."
     for what, sizes, limits in (("block", block, MAX_BLOCK), ("grid", grid, MAX_GRID)):
         for axis, size, limit in zip("xyz", sizes, limits, strict=True):
             if size > limit:

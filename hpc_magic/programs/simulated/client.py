@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import socket
@@ -124,5 +125,14 @@ class Server:
             child.kill()
             return child.communicate()[1].decode(errors="replace")
 
+    def disown(self) -> None:
+        """In a fork of this process: leave the parent's server alone, and do not keep it alive."""
+        if self._running is not None:
+            self._running[1].close()
+        self._lock, self._running = threading.RLock(), None
+
 
 server = Server()
+atexit.register(server.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=server.disown)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import socket
 import sys
 import traceback
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import NoReturn
 
 from hpc_magic.programs.simulated import hosting
@@ -17,33 +18,40 @@ from hpc_magic.programs.simulated.client import Request
 def serve(control: socket.socket) -> None:
     """Take requests until the notebook closes the socket. A request is two descriptors: a connection and a pipe."""
     waiting: dict[int, Connection] = {}
-
-    def report_endings(number: int, frame: object) -> None:
-        for pid in list(waiting):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                with waiting.pop(pid) as connection:
-                    connection.send(os.waitstatus_to_exitcode(status))
-
-    # Handlers run only while we wait for a request, so that an exit status never overtakes its process id.
-    signal.signal(signal.SIGCHLD, report_endings)
+    endings, wake = socket.socketpair()
+    wake.setblocking(False)
+    signal.set_wakeup_fd(wake.fileno())
+    signal.signal(signal.SIGCHLD, lambda number, frame: None)  # Only a handled signal wakes the loop.
     while True:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        if endings in wait([control, endings]):
+            endings.recv(4096)
+            _report_endings(waiting)
+            continue
         _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         if not descriptors:
             return
         connection, output = Connection(descriptors[0]), descriptors[1]
         request = connection.recv()
         pid = os.fork()
         if pid == 0:
-            for inherited in (control, connection, *waiting.values()):
-                inherited.close()
+            signal.set_wakeup_fd(-1)
+            inherited: list[socket.socket | Connection] = [control, endings, wake, connection, *waiting.values()]
+            for each in inherited:
+                each.close()
             _become_program(request, output)
         os.close(output)
-        os.setpgid(pid, pid)
+        with contextlib.suppress(PermissionError):  # The child does this too, and may have gone on to exec.
+            os.setpgid(pid, pid)
         waiting[pid] = connection
         connection.send(pid)
+
+
+def _report_endings(waiting: dict[int, Connection]) -> None:
+    for pid in list(waiting):
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            with waiting.pop(pid) as connection:
+                connection.send(os.waitstatus_to_exitcode(status))
 
 
 def _become_program(request: Request, output: int) -> NoReturn:
@@ -54,7 +62,6 @@ def _become_program(request: Request, output: int) -> NoReturn:
             os.close(descriptor)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGPIPE):
             signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, [])
         os.chdir(request.directory)
         os.environ.clear()
         os.environ.update(request.environment)

@@ -135,4 +135,4 @@ class Status:
 
 
 def _address_of(constant: bytes) -> int:
-    return ctypes.cast(constant, ctypes.c_void_p).value or 0
+    return ctypes.cast(ctypes.c_char_p(constant), ctypes.c_void_p).value or 0
