@@ -125,6 +125,23 @@ class Geometry:
         return math.prod(self.size)
 
 
+@dataclass(frozen=True)
+class SplitLauncher:
+    """A launcher with its steps laid open, so that a repeated launch need not pay for a call to it.
+
+    `stage(*values)`, then `queued[kernel.name] = None`, then `fire()` are the same as `whole(*values)`. If
+    `fire()` is true, nothing was queued, and `whole` deals with the cause.
+    """
+
+    whole: Launcher
+    stage: Callable[..., None]
+    fire: Callable[[], int]
+    queued: dict[str, None]
+
+    def __call__(self, *values: Any) -> None:
+        self.whole(*values)
+
+
 class Fault(Exception):
     """Raised by any driver call that finds that earlier commands failed or were stopped.
 

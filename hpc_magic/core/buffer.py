@@ -271,7 +271,9 @@ class Buffer(Displayed):
         return late("core.creation", "array"), (self.numpy(),)
 
     def __repr__(self) -> str:
-        places = ", ".join(f"{state} on {id}" for id, state in sorted(self.locations.items(), key=_by_state))
+        located = sorted(self.locations.items(), key=_by_state)
+        labels = {device.id: device._label for device in self._storage.copies}
+        places = ", ".join(f"{state} on {labels.get(id, id)}" for id, state in located)
         return f"<Buffer {self._dtype}{list(self._shape)}, {format_bytes(self.nbytes)}: {places or 'freed'}>"
 
     def _require(self, access: str) -> None:
@@ -337,6 +339,7 @@ _FREED.freed = True
 def _with_value(event: Event, value: object) -> Event:
     """A twin of `event` with a result. Storage holds the original, and must not hold its own buffer."""
     twin = Event()
+    twin._origin = event._origin
     with lock:
         if not event._finished:
             event._mark()

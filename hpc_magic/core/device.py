@@ -32,6 +32,7 @@ class Device(Displayed):
         self.compute_units = spec.compute_units
         self.memory = spec.memory
         self._spec = spec
+        self._label = spec.id if spec.machine is None else f"{spec.id} ({spec.machine})"
         self._opener = opener
         self._isolated = spec.isolate
         self._open_driver: Driver | None = None
@@ -95,7 +96,7 @@ class Device(Displayed):
         return late("analysis.measure", "measure")(self)
 
     def __repr__(self) -> str:
-        return f"<Device {self.id}: {self.name} ({self.kind}, {format_bytes(self.memory)})>"
+        return f"<Device {self._label}: {self.name} ({self.kind}, {format_bytes(self.memory)})>"
 
     def __str__(self) -> str:
         return self.id

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpc_magic.backend import Fault, Launcher
+from hpc_magic.backend import Fault, Launcher, SplitLauncher
 from hpc_magic.core.conversion import Local
 from hpc_magic.core.queue import Event, Stream
 
@@ -35,8 +35,13 @@ _KINDS = {
     "null": ("a{0} is None", "seen{0}"),
     "local": ("seen{0}.__eq__(a{0}) is True", "a{0}.nbytes"),
 }
+_SUBMIT = "submit({0})"
+_SUBMIT_IN_STEPS = """stage({0})
+                queued[name] = None
+                if fire():
+                    submit({0})"""
 _TEMPLATE = """
-def make(submit, checked, recover, origin, thread, {seen}):
+def make(submit, checked, recover, origin, thread, stage, fire, queued, name, {seen}):
     def launch({parameters} *extra, **named):
         try:
             ready = {tests} not extra and not named and get_ident() == thread
@@ -44,7 +49,7 @@ def make(submit, checked, recover, origin, thread, {seen}):
             ready = False
         if ready:
             try:
-                submit({values})
+                {submit}
             except Fault as fault:
                 recover(fault)
             except OUT_OF_RANGE:
@@ -90,9 +95,11 @@ def arm(launch: Launch, call: Call, given: list[Any], stream: Stream, submit: La
                 return
             kinds.append(kind)
             seen.append(proof)
-    origin = (stream, "kernel", call.signature.name)
-    make = _factory(tuple(kinds))
-    launch.__call__ = make(submit, launch._run_checked, call.device._recover, origin, threading.get_ident(), *seen)
+    name, thread = call.signature.name, threading.get_ident()
+    steps = (submit.stage, submit.fire, submit.queued) if isinstance(submit, SplitLauncher) else (None, None, None)
+    make = _factory(tuple(kinds), isinstance(submit, SplitLauncher))
+    origin = (stream, "kernel", name)
+    launch.__call__ = make(submit, launch._run_checked, call.device._recover, origin, thread, *steps, name, *seen)
     _armed.add(launch)
 
 
@@ -126,13 +133,14 @@ def _give_ticket(buffer: Any, ticket: object, writes: bool, stream: Stream, poin
 
 
 @functools.cache
-def _factory(kinds: tuple[str, ...]) -> Callable[..., Callable[..., Event]]:
+def _factory(kinds: tuple[str, ...], in_steps: bool) -> Callable[..., Callable[..., Event]]:
     indices = range(len(kinds))
+    values = ", ".join(_KINDS[kind][1].format(index) for index, kind in enumerate(kinds))
     code = _TEMPLATE.format(
         seen=", ".join(f"seen{index}" for index in indices),
         parameters="".join(f"a{index}=MISSING, " for index in indices) + ("/," if kinds else ""),
         tests="".join(f"{_KINDS[kind][0].format(index)} and " for index, kind in enumerate(kinds)),
-        values=", ".join(_KINDS[kind][1].format(index) for index, kind in enumerate(kinds)),
+        submit=(_SUBMIT_IN_STEPS if in_steps else _SUBMIT).format(values),
         names=", ".join(f"a{index}" for index in indices),
     )
     namespace: dict[str, Any] = {

@@ -104,6 +104,12 @@ class Stream:
                 recorder.append(event)
         return event
 
+    def so_far(self) -> Event:
+        """An event for all of its commands. It calls no driver until it is first asked about."""
+        event = Event()
+        event._origin = (self, "marker", "earlier commands")
+        return event
+
     def follow(self, event: Event) -> None:
         """Make later commands wait for `event`."""
         other = event._origin[0]
@@ -144,6 +150,7 @@ class Event(Displayed):
     """A queued command. Waiting for it may also wait for later commands of its queue."""
 
     # Class-level defaults let a repeated launch make its event with one assignment.
+    __slots__ = ("__dict__", "__weakref__", "_origin")
     _origin: tuple[Stream, str, str]
     _marker: Marker | None = None
     _start: Marker | None = None

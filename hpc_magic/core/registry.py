@@ -50,7 +50,7 @@ class DeviceList(Displayed, Sequence[Device]):
         return len(self._devices)
 
     def __repr__(self) -> str:
-        rows = [f"{found.id:<12} {found.kind:<10} {found.name}" for found in self]
+        rows = [f"{found._label:<12} {found.kind:<10} {found.name}" for found in self]
         rows += [f"{p.framework:<12} {'missing':<10} {p.reason} {p.cure}" for p in self.problems]
         return "\n".join(rows) or "no such device"
 

@@ -28,6 +28,9 @@ def fetch(storage: Storage) -> Bytes | None:
         return None
     if len(copy.accesses) != 1 or copy.accesses[0].stream is not stream:
         return None
+    if on_host is not None:
+        # Dropped first, so that the allocator can hand its warm pages back; the next use replaces this.
+        on_host.memory, storage.snapshot_taken = None, True
     started, data = perf_counter(), np.empty(nbytes, np.uint8)
     try:
         driver.read(driver.default_stream, copy.memory, 0, data, True)

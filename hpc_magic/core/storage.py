@@ -38,7 +38,7 @@ class Transfer:
 
 
 class Access(NamedTuple):
-    """A command that may still be using a range of a copy. With no event: any on the default stream."""
+    """A command that may still be using a range of a copy. With no event: any of its stream so far."""
 
     stream: Stream
     event: Event | None
@@ -58,6 +58,10 @@ class Copy:
         """Whatever keeps borrowed memory alive; None for our own."""
         self.current = False
         self.accesses: list[Access] = []
+
+
+_rooted: dict[int, dict[Device, Copy]] = {}
+"""Keeps copies out of garbage cycles. There, their events would be destroyed before `release` waits for them."""
 
 
 class Storage:
@@ -84,6 +88,7 @@ class Storage:
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.copies: dict[Device, Copy] = {}
+        _rooted[id(self)] = self.copies
         self.moves: list[tuple[str, str, int, str, float]] = []
         self.ticket_holders: dict[int, weakref.ref[Buffer]] = {}
         self.ticket_stream: Stream | None = None
@@ -284,33 +289,40 @@ class Storage:
                 event = access.event
                 if event is None:
                     # Pinned to a marker now, so that later users need not wait for unrelated work.
-                    event = access.stream.end(None, "marker", "earlier commands")
+                    event = access.stream.so_far()
                     copy.accesses[index] = access._replace(event=event)
                 stream.follow(event)
+        if writes:
+            # Recorded before the command is queued, since an interrupt may land just after that.
+            self._record(copy, Access(stream, None, start, stop, True))
+            if copy.current and self.home is None:
+                self.unset = False
+                for other in self.copies.values():
+                    other.current = other is copy
 
     def note(self, event: Event, copy: Copy, start: int, stop: int, writes: bool) -> None:
-        """Record a queued command's access."""
-        stream, accesses = event._origin[0], copy.accesses
-        if stream.device is host:
-            return
+        """Record the event of a command that `order` has prepared."""
+        stream = event._origin[0]
         if self.lender is not None and stream.device is self.home:
             self.lender.after(event)
-        if stream.default:
+        self._record(copy, Access(stream, event, start, stop, writes))
+
+    def _record(self, copy: Copy, new: Access) -> None:
+        stream, accesses = new.stream, copy.accesses
+        if stream.device is host:
+            return
+        if stream.default:  # One entry stands for all of its commands.
             for index, access in enumerate(accesses):
                 if access.stream is stream:
-                    if access.event is not None or writes > access.writes:
-                        accesses[index] = Access(stream, None, 0, self.nbytes, writes or access.writes)
+                    if access.event is not None or new.writes > access.writes:
+                        accesses[index] = Access(stream, None, 0, self.nbytes, new.writes or access.writes)
                     return
-            accesses.append(Access(stream, None, 0, self.nbytes, writes))
+            accesses.append(Access(stream, None, 0, self.nbytes, new.writes))
             return
-        if len(accesses) >= _ACCESSES_BEFORE_PRUNING:
-            accesses[:] = [
-                access
-                for access in accesses
-                if not _is_covered(access, stream, start, stop, writes)
-                and not (access.event and access.event._is_reached())
-            ]
-        accesses.append(Access(stream, event, start, stop, writes))
+        kept = [access for access in accesses if not _is_covered(access, new)]
+        if len(kept) >= _ACCESSES_BEFORE_PRUNING:
+            kept = [access for access in kept if not (access.event and access.event._is_reached())]
+        copy.accesses = [*kept, new]
 
     def settle(self, device: Device) -> None:
         """Wait until no command uses the copy on `device`."""
@@ -369,12 +381,11 @@ class Storage:
         if device is host:
             host._bytes_held -= (self.nbytes or 1) if copy.owner is None else 0
             return
-        pending = [a.event for a in copy.accesses if a.event is not None and not a.stream.default]
+        pending = [a.event or a.stream.so_far() for a in copy.accesses if not a.stream.default]
         callback = self.on_release if device is self.home else None
         if copy.owner is not None or callback is not None:
             # Only our own memory is freed in the default stream's order.
-            pending.append(Event())
-            pending[-1]._origin = (device._stream, "marker", "earlier commands")
+            pending.append(device._stream.so_far())
 
         def release(driver: Driver) -> None:
             if copy.owner is None:
@@ -390,12 +401,13 @@ class Storage:
         self.revoke_tickets()
         for device in list(self.copies):
             self.drop(device)
+        _rooted.pop(id(self), None)
 
     def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not _is_finalizing():
             self.release()
 
 
-def _is_covered(access: Access, stream: Stream, start: int, stop: int, writes: bool) -> bool:
-    """Whether waiting for a newer access of the same stream makes waiting for `access` needless."""
-    return access.stream is stream and start <= access.start and access.stop <= stop and writes >= access.writes
+def _is_covered(old: Access, new: Access) -> bool:
+    """Whether waiting for `new` makes waiting for `old` needless."""
+    return old.stream is new.stream and new.start <= old.start and old.stop <= new.stop and new.writes >= old.writes

@@ -166,7 +166,18 @@ def test_symbols_follow_the_kernels_between_instances_and_devices(device):
 
 @cuda_only
 def test_standard_headers(device):
-    names = ["stdio.h", "math.h", "stdint.h", "float.h", "assert.h", "cuda_runtime.h", "cmath", "cstdint", "limits.h", "stdlib.h"]
+    names = [
+        "stdio.h",
+        "math.h",
+        "stdint.h",
+        "float.h",
+        "assert.h",
+        "cuda_runtime.h",
+        "cmath",
+        "cstdint",
+        "limits.h",
+        "stdlib.h",
+    ]
     source = "".join(f"#include <{name}>\n" for name in names) + (
         "__global__ void f(float* x, uint8_t n) { assert(n); x[0] = std::sqrt(x[0]); x[1] = FLT_MAX; x[2] = INFINITY; }"
     )
@@ -184,6 +195,7 @@ def test_math_promotes_as_in_cpp(device):
 
 
 def test_on_beats_the_pin_which_beats_use(device, language):
+    build("KERNEL f() {}", language, device=f"{language}:sim")  # Skips where the simulator has no compiler.
     simulator, x = f"{language}:sim", hpc.zeros(1, "i4")
     put = build("KERNEL put(GLOBAL int* x) { *x += 1; }", language).put.over(1)
     pinned = build("KERNEL put(GLOBAL int* x) { *x += 1; }", language, device=device).put.over(1)

@@ -27,7 +27,7 @@ Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
 _STAGED_BYTES = 32 << 20
 """From this size on, our threads beat the driver's own staging of pageable memory."""
-_BOUNCED_BYTES = 1 << 20
+_BOUNCED_BYTES = 64 << 10
 """Up to this size, a download through one pinned block of our own does."""
 _TINY_BYTES = 16 << 10
 """Up to this size, copying the data is quicker than asking whether it is pinned."""
@@ -123,21 +123,24 @@ class CudaDriver(Driver):
     def read(self, stream: _Owned, memory: Allocation, offset: int, out: Bytes, blocking: bool) -> None:
         size = out.size
         if size <= _BOUNCED_BYTES and blocking and stream is self.default_stream:
-            ok(cu.cuMemcpyDtoHAsync(self._bounce_address, memory.address + offset, size, stream.handle))
             if self._launched_by_default:
+                ok(cu.cuMemcpyDtoHAsync(self._bounce_address, memory.address + offset, size, stream.handle))
                 self._wait_for(stream)
             else:
-                ok(cu.cuStreamSynchronize(stream.handle))
+                ok(cu.cuMemcpyDtoH(self._bounce_address, memory.address + offset, size))
             out[:] = self._bounce[:size]
             return
-        if is_pinned(out):
+        if (size >= _STAGED_BYTES or not blocking) and is_pinned(out):
             ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))
             if blocking:
                 self._wait_for(stream)
             return
-        self._wait_for(stream)  # The copies below cannot be interrupted, so they must not wait for kernels.
+        if size >= _STAGED_BYTES or stream is not self.default_stream or self._launched_by_default:
+            self._wait_for(stream)  # The copies below cannot be interrupted, so they must not wait for kernels.
         if size >= _STAGED_BYTES:
             self._staging.download(memory.address + offset, out)
+        elif stream is self.default_stream:
+            ok(cu.cuMemcpyDtoH(out, memory.address + offset, size))
         else:
             ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))
             ok(cu.cuStreamSynchronize(stream.handle))
@@ -191,7 +194,7 @@ class CudaDriver(Driver):
     def launcher(self, stream: _Owned, program: LoadedModule, kernel: Signature, geometry: Geometry) -> Launcher:
         launched = self._launched.setdefault(stream, {})
 
-        def on_failure(status: int, retry: Callable[[], int]) -> None:
+        def on_failure(retry: Callable[[], int]) -> None:
             self._retry_launch(retry, kernel, geometry, stream)
 
         launch = launching.make_launcher(program, kernel, geometry, stream.handle, launched, on_failure)

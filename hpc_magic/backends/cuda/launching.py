@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import re
 import struct
 from collections.abc import Callable
 from typing import Any
 
-from hpc_magic.backend import Geometry, Launcher
+from hpc_magic.backend import Geometry, Launcher, SplitLauncher
 from hpc_magic.backends.cuda import DRIVER_LIBRARY
 from hpc_magic.backends.cuda.api import cu, ok
 from hpc_magic.compilers import cuda_interface
@@ -74,9 +75,9 @@ def make_launcher(
     geometry: Geometry,
     stream: object,
     launched: dict[str, None],
-    on_failure: Callable[[int, Callable[[], int]], None],
+    on_failure: Callable[[Callable[[], int]], None],
 ) -> Launcher:
-    """A launcher that packs its values into one fixed block. `on_failure` gets the status and a way to retry."""
+    """A launcher that packs its values into one fixed block. `on_failure` gets a way to retry."""
     codes = ["Q" if each.passing == "pointer" else each.element.struct_code for each in kernel.parameters]
     sizes = [struct.calcsize(f"<{code}") for code in codes]
     block = ctypes.create_string_buffer(sum(sizes) or 1)
@@ -87,17 +88,17 @@ def make_launcher(
     config_pointer = ctypes.c_void_p.from_param(config.getPtr())
     function = ctypes.c_void_p.from_param(int(module.function(kernel)))
     parameters_pointer = ctypes.byref(parameters)
-    pack, view, name = struct.Struct(f"<{''.join(codes)}").pack_into, memoryview(block), kernel.name
-    launch_kernel = _launch_kernel
+    stage = functools.partial(struct.Struct(f"<{''.join(codes)}").pack_into, memoryview(block), 0)
+    fire = functools.partial(_launch_kernel, config_pointer, function, parameters_pointer, None)
 
     def launch(*values: object) -> None:
-        pack(view, 0, *values)
-        launched[name] = None
-        if status := launch_kernel(config_pointer, function, parameters_pointer, None):
-            on_failure(status, lambda: launch_kernel(config_pointer, function, parameters_pointer, None))
+        stage(*values)
+        launched[kernel.name] = None
+        if fire():
+            on_failure(fire)
 
     launch.__dict__["keeps_alive"] = module, config, stream
-    return launch
+    return SplitLauncher(launch, stage, fire, launched)
 
 
 def _config(geometry: Geometry, stream: object, cooperative: bool) -> Any:

@@ -149,7 +149,7 @@ class OpenclDriver(Driver):
         # CPU runtimes may hold a command back until a flush; GPUs start theirs unasked.
         must_flush = self.spec.kind == "cpu"
 
-        def launch(*values: Any) -> None:
+        def launch(*values: Any, is_retry: bool = False) -> None:
             try:
                 with lock:
                     for index, value in enumerate(values):
@@ -163,7 +163,9 @@ class OpenclDriver(Driver):
                     stream.queue.flush()
             except cl.Error as error:
                 entry.forget_arguments()
-                raise self._launch_failure(error, name, block) from error
+                if is_retry or error.code != cl.status_code.INVALID_KERNEL_ARGS:
+                    raise self._launch_failure(error, name, block) from error
+                launch(*values, is_retry=True)  # NVIDIA at times forgets arguments that were set earlier.
 
         def launch_and_collect_output(*values: Any) -> None:
             with self._output.capturing():

@@ -56,7 +56,7 @@ def build(context: Any, source: Source) -> Program:
     try:
         program, log = _compile(context, source, ["-cl-kernel-arg-info"])
     except CompileError as error:
-        if any(diagnostic.line is not None for diagnostic in error.diagnostics):
+        if any(each.line is not None and each.severity == "error" for each in error.diagnostics):
             raise
         # NVIDIA cannot describe a kernel that has no parameters, and fails the whole build.
         program, log = _compile(context, source, [])
