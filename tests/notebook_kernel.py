@@ -106,7 +106,9 @@ class NotebookKernel:
                 message = self.client.get_iopub_msg(timeout=0.05)
             except queue.Empty:
                 assert self.manager.is_alive(), f"The kernel died in:\n{code}"
-                assert time.monotonic() < deadline, f"Still running after {timeout} s:\n{code}"
+                if time.monotonic() > deadline:
+                    self.interrupt()  # So that later tests do not wait behind it.
+                    raise AssertionError(f"Still running after {timeout} s:\n{code}") from None
                 continue
             if message["parent_header"].get("msg_id") != request:
                 continue

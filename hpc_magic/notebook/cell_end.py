@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import signal
 import sys
@@ -9,24 +10,30 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hpc_magic.errors import Error
-
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 
 def finish_cell(shell: InteractiveShell, result: ExecutionResult | None) -> None:
     """Wait for the cell's launches, and fail the cell if one faults or the wait is interrupted."""
-    queues = sys.modules.get("hpc_magic.core.queue")  # Until it is imported, nothing can have been queued.
-    if queues is None or result is None or isinstance(result.error_in_exec, KeyboardInterrupt):
+    queues = sys.modules.get("hpc_magic.core.queue")
+    if queues is None:  # Until it is imported, nothing can have been queued.
         return
+    # Stopping a cell with `await` cancels it, and may leave no result.
+    was_stopped = result is None or isinstance(result.error_in_exec, KeyboardInterrupt | asyncio.CancelledError)
     try:
         with _interruptible():
-            queues.finish_queues(default_only=True)
+            if was_stopped:
+                queues.interrupt_queues()
+            else:
+                queues.finish_queues(default_only=True)
     except (Exception, KeyboardInterrupt) as error:
+        if isinstance(error, KeyboardInterrupt):  # Our own stack would say nothing to the user.
+            message = f"KeyboardInterrupt: {str(error) or 'Stopped while waiting for the launches of this cell.'}"
+            vars(error)["_render_traceback_"] = lambda: [message]
         # IPython only prints what a hook raises, and leaves the cell's status `ok`.
-        shell.showtraceback(exception_only=isinstance(error, Error | KeyboardInterrupt))
-        if result.success:
+        shell.showtraceback()
+        if result is not None and result.success:
             result.error_in_exec = error
         shell.last_execution_succeeded = False
 

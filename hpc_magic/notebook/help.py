@@ -69,7 +69,7 @@ def document(kernel: Kernel) -> None:
 
 
 def _kernel_help(kernel: Kernel) -> str:
-    name, parameters = kernel.name.rpartition("::")[2], kernel.parameters
+    name, parameters = python_name(kernel), kernel.parameters
     names = ", ".join(parameter.name for parameter in parameters)
     width = max((len(str(parameter)) for parameter in parameters), default=0)
     described = "\n".join(f"  {parameter!s:<{width}}  {parameter_help(parameter)}" for parameter in parameters)
@@ -88,6 +88,19 @@ Before the arguments, .on(device) moves a launch, .check finds races and overrun
 """
 
 
+def python_name(kernel: Kernel) -> str:
+    """How Python spells a kernel that a cell has bound."""
+    name = kernel.name.partition("<")[0].rpartition("::")[2]
+    if kernel._template is None:
+        return name
+    # Only types that an array can give may be left out.
+    rest = kernel._template.template_parameters[len(kernel._bound) :]
+    needed = any(not (each.has_default or each.inferred_from) for each in rest)
+    given = [word if word.isdigit() else repr(word) for word in kernel._bound]
+    given += [each.name for each in rest if needed]
+    return f"{name}.of({', '.join(given)})" if given else name
+
+
 def parameter_help(parameter: Parameter) -> str:
     """What Python passes for a parameter, and what the kernel does with it."""
     element = parameter.element
@@ -96,8 +109,10 @@ def parameter_help(parameter: Parameter) -> str:
     if parameter.passing == "local":
         return f"hpc.local({kind!r}, count)"
     if parameter.passing == "pointer":
-        array = "any array" if element.kind == "void" else f"{kind} array"
+        array = "array" if element.kind == "void" else f"{kind} array"
         return f"{array}, {'read and written' if parameter.writes else 'read only'}"
+    if element.kind == "void":  # A template's parameter has no type until it is an instance.
+        return parameter.type
     if element.kind == "vector":
         return f"tuple of {element.lanes} {kind}"
     return "tuple or structured value" if element.kind == "struct" else kind

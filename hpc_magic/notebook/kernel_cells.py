@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 
-def run_cell(shell: InteractiveShell, language: str, line: str, cell: str, local_ns: dict[str, Any]) -> object:
+def run_cell(shell: InteractiveShell, language: str, line: str, cell: str) -> object:
     """Run a cell as a program, or bind its kernels."""
     if language == "cuda" and program_magics.is_program(line, cell):
-        return program_magics.run(shell, line, cell, local_ns=local_ns)
+        return program_magics.run(shell, line, cell)
     try:
-        given = flags.kernel_flags(flags.split(line, ChainMap(local_ns, shell.user_ns)))
+        given = flags.kernel_flags(flags.split(line, shell.user_ns))
         if given.files:
             raise ArgumentError(
                 f"{given.files[0]!r} is no flag. Source goes below the %%{language} line, a file goes to "

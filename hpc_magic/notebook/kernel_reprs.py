@@ -12,7 +12,7 @@ from hpc_magic.core.launch import Launch
 from hpc_magic.core.module import Module
 from hpc_magic.errors import format_bytes
 from hpc_magic.notebook import html
-from hpc_magic.notebook.help import BRACKETS, TITLES, parameter_help
+from hpc_magic.notebook.help import BRACKETS, TITLES, parameter_help, python_name
 from hpc_magic.notebook.html import Html
 
 _KERNELS_SHOWN = 40
@@ -55,7 +55,7 @@ def _template_parameters(kernel: Kernel) -> str | None:
 
 def kernel_html(kernel: Kernel) -> Html:
     """What it takes, how to launch it, and its source."""
-    source, name = kernel.module._source, kernel.name.rpartition("::")[2]
+    source, name = kernel.module._source, python_name(kernel)
     rows = [(html.code(each.name), html.code(each.type), parameter_help(each)) for each in kernel.parameters]
     names = ", ".join(each.name for each in kernel.parameters)
     calls = [html.code(f"{name}{shape}({names})") for shape in (".over(threads)", BRACKETS[kernel.language])]

@@ -57,7 +57,7 @@ def _kernel_magic(shell: InteractiveShell, language: str) -> Callable[..., objec
 
         if cell is None:
             return kernel_cells.run_file(shell, language, line, local_ns or {})
-        return kernel_cells.run_cell(shell, language, line, cell, local_ns or {})
+        return kernel_cells.run_cell(shell, language, line, cell)
 
     magic.__name__ = language
     magic.__doc__ = magic_help(language)

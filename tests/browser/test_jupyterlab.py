@@ -12,6 +12,13 @@ from playwright.sync_api import expect
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 
+STRIDED = """%%cuda
+__global__ void copy(const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    float value = x[8 * i];
+    y[i] = value;
+}"""
+
 
 @pytest.fixture(scope="module")
 def lesson(tmp_path_factory):
@@ -56,6 +63,18 @@ def test_the_picker_compares_searches_and_watches_memory(lesson):
     picker.get_by_text("Memory", exact=True).click()
     lesson.run_new_cell("big = hpc.empty(1 << 30, 'u1', 'cuda:sim')")
     expect(picker.get_by_role("row").filter(has_text="cuda:sim")).to_contain_text("1 GiB of")
+
+
+def test_the_trace_explorer_follows_its_menus(lesson):
+    lesson.run_new_cell(STRIDED)
+    explorer = lesson.run_new_cell("copy[2, 64].trace(np.zeros(1024, 'f4'), np.zeros(128, 'f4')).explore()")
+    explorer.get_by_label("line", exact=True).select_option(label="4: float value = x[8 * i];")
+    expect(explorer).to_contain_text("reads x with 32 lanes in 32 sectors")
+    explorer.get_by_label("line", exact=True).select_option(label="5: y[i] = value;")
+    expect(explorer).to_contain_text("writes y with 32 lanes in 4 sectors")
+    explorer.get_by_label("block", exact=True).select_option(index=1)
+    explorer.get_by_label("warp", exact=True).select_option(label="1: threads 32-63")
+    expect(explorer).to_contain_text("line 5, block 1, warp 1")
 
 
 def test_kernel_cells_are_coloured_and_commented_as_c(lesson):

@@ -3,9 +3,10 @@
 import pytest
 
 KERNELS = r"""%%cuda -q -d cuda:sim
+#include <assert.h>
 __global__ void greet(int n) { printf("hello %d\n", n); }
 __global__ void spin(volatile int* stop) { while (!*stop) {} }
-__global__ void refuse(int n) { assert(n < 0); }""".replace("\n", "\n#include <assert.h>\n", 1)
+__global__ void refuse(int n) { assert(n < 0); }"""
 
 
 @pytest.fixture
@@ -31,6 +32,13 @@ def test_a_fault_fails_its_own_cell_and_no_other(notebook, before):
 def test_a_fault_is_shown_beside_the_cells_own_error(notebook):
     failed = notebook.run("refuse[1, 1](1); 1 / 0")
     assert failed.error_name == "ZeroDivisionError" and "KernelFault" in failed.error
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(99)", "await event"])
+def test_stopping_a_cell_elsewhere_also_stops_its_kernel(notebook, wait):
+    notebook.ok("import time; spin[1, 1](hpc.full(1, 1, 'i4')); stop = hpc.zeros(1, 'i4')")
+    assert notebook.run(f"event = spin[1, 1](stop)\n{wait}", interrupt_after=0.5).status == "error"
+    assert notebook.ok("greet[1, 1](7);", timeout=20).stdout == "hello 7\n"
 
 
 @pytest.mark.parametrize("before", ["", "import asyncio; await asyncio.sleep(0)\n"])

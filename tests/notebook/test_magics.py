@@ -58,9 +58,9 @@ def test_flags_take_python_values_and_quiet_shows_nothing(notebook, magic):
     assert filled(notebook) == 21
 
 
-def test_flags_see_a_functions_own_variables(notebook):
-    call = f"get_ipython().run_cell_magic('cuda', '-D VALUE={{n}}', {spelled('cuda', FILL)!r})"
-    notebook.ok(f"def build(n):\n    {call}\nbuild(5)")
+def test_a_line_magics_flags_see_a_functions_own_variables(notebook, folder):
+    (folder / "fill.cu").write_text(spelled("cuda", FILL))
+    notebook.ok("def build(n):\n    %cuda fill.cu -D VALUE={n}\nbuild(5)")
     assert filled(notebook) == 5
 
 
@@ -173,6 +173,17 @@ def test_a_mistake_names_its_cause(notebook, code, cause):
     failed = notebook.run(code)
     assert failed.status == "error" and cause in failed.error + failed.stderr
     assert "Traceback" not in failed.error
+
+
+def test_main_makes_a_cell_or_a_file_a_program(notebook, folder):
+    program = '#include <stdio.h>\n__global__ void k() {}\nint main() { printf("%d", VALUE); }'
+    (folder / "whole program.cu").write_text(program)
+    for code in (f"%%cuda -D VALUE={{6 * 7}}\n{program}", '%cuda -D VALUE={6 * 7} "whole program.cu"'):
+        ran = notebook.run(code)
+        if ran.error_name in ("DeviceUnavailable", "Unsupported"):
+            pytest.skip(f"needs nvcc: {ran.error}")
+        assert ran.stdout.strip() == "42", ran.error
+    assert notebook.value("'k' in globals()") is False
 
 
 def test_devices_lists_by_framework_and_kind(notebook):

@@ -1,5 +1,6 @@
 import dataclasses
 import importlib
+import pkgutil
 import re
 from html.parser import HTMLParser
 
@@ -10,6 +11,7 @@ import hpc_magic as hpc
 from hpc_magic.analysis.listing import Listing
 from hpc_magic.backend import Problem
 from hpc_magic.core.kernel import Resources
+from hpc_magic.core.late import Displayed
 from hpc_magic.core.registry import DeviceList, open_driver
 from hpc_magic.core.timeline import Span
 from hpc_magic.notebook import html, reprs
@@ -61,9 +63,15 @@ def saxpy():
     return hpc.compile(SAXPY, "cuda", device="cuda:sim", defines={"TEXT": HOSTILE}).saxpy
 
 
-def test_every_listed_renderer_exists():
-    for target in reprs._RENDERERS.values():
-        module, _, function = target.partition(".")
+def test_every_displayed_class_has_a_renderer():
+    for package in pkgutil.iter_modules(hpc.__path__):
+        if package.name in ("core", "analysis", "course"):
+            path = importlib.import_module(f"hpc_magic.{package.name}").__path__
+            for module in pkgutil.walk_packages(path, f"hpc_magic.{package.name}."):
+                importlib.import_module(module.name)
+    assert hpc.Buffer in Displayed.__subclasses__()
+    for kind in Displayed.__subclasses__():
+        module, _, function = reprs._RENDERERS[kind.__name__].partition(".")
         assert callable(getattr(importlib.import_module(f"hpc_magic.notebook.{module}"), function))
 
 
@@ -130,6 +138,12 @@ def test_kernels_launches_events_and_queues(saxpy):
     assert "out of order" in Shown(queue).text
     event = saxpy[1, 1].on(queue)(1, hpc.zeros(1, "f4"), hpc.zeros(1, "f4"))
     assert "launched on cuda:sim" in Shown(event).text and "simulator" in Shown(event).text
+
+
+def test_a_template_shows_how_python_spells_its_instances():
+    kernel = hpc.compile("template <class T, int N> __global__ void k(T* x) {}", "cuda").k
+    assert "k.of(T, N).over(threads)(x)" in Shown(kernel).text
+    assert "k.of('float', 2).over(threads)(x)" in Shown(kernel.of("float", 2)).text
 
 
 def test_the_device_list_marks_those_in_use():
