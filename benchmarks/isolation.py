@@ -4,9 +4,11 @@ Run: python benchmarks/isolation.py
 """
 
 import contextlib
+import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -23,6 +25,7 @@ __kernel void triad(__global float* a, __global const float* b, __global const f
     a[i] = b[i] + 3 * c[i];
 }
 __kernel void poke(__global float* x, long i) { x[i] = 1; }
+__kernel void spin(volatile __global const int* flag) { while (flag[0] == 0) {} }
 """
 STREAMED = 1 << 25
 ROUNDS = 15
@@ -93,6 +96,21 @@ def start_and_recover(id):
     print(crashed - started, time.perf_counter() - crashed)
 
 
+def seconds_to_interrupt(device):
+    """From the signal to the end of the wait for an endless kernel."""
+    sent = []
+
+    def interrupt():
+        sent.append(time.perf_counter())
+        signal.raise_signal(signal.SIGINT)
+
+    hpc.compile(SOURCE, "opencl", device=device).spin.over(1)(hpc.zeros(1, "i4"))
+    threading.Timer(1, interrupt).start()
+    with contextlib.suppress(KeyboardInterrupt):
+        device.synchronize()
+    return time.perf_counter() - sent[0]
+
+
 def main():
     for device in hpc.devices("opencl", "cpu"):
         print(f"{device.id}: {device.name}")
@@ -100,6 +118,8 @@ def main():
         runs = [subprocess.check_output([sys.executable, __file__, device.id], text=True).split() for _ in range(5)]
         first, recovery = (statistics.median(map(float, times)) for times in zip(*runs, strict=True))
         show("crash and recovery / first start", recovery, first, "s", "target <= 1.5")
+        slowest = max(seconds_to_interrupt(device) for _ in range(3))
+        print(f"  {'interrupt, slowest of 3':<34} {slowest:8.2f} s  target <= 1")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import struct
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -85,6 +86,7 @@ class ProxyDriver(Driver):
     def write(self, stream: Stream, memory: Memory, offset: int, data: Bytes, blocking: bool) -> None:
         session = self._session
         with session.lock:
+            session.finish_downloads_into(data)
             if memory.block is not None and self._clears_way(stream, memory, blocking):
                 memory.block.array[offset : offset + data.size] = data
                 return
@@ -172,10 +174,14 @@ class ProxyDriver(Driver):
             packed = pack(*map(values.__getitem__, numbers))
             keys = [values[index].key for index in pointers]
             with session.lock:
-                session.make_room(stream)
-                if launch.epoch != session.fault_epoch:
-                    define(launch)
-                session.queue(stream, launch, values, "launch", launch.name, packed, keys)
+                try:
+                    session.make_room(stream)
+                    if launch.epoch != session.fault_epoch:
+                        define(launch)
+                    session.queue(stream, launch, values, "launch", launch.name, packed, keys)
+                except Fault as fault:
+                    session.unrecorded = threading.get_ident(), fault
+                    raise
 
         with session.lock:
             define(launch)
@@ -218,7 +224,12 @@ class ProxyDriver(Driver):
         return float(self._ask("elapsed", start.timer.name, end.timer.name))
 
     def take_output(self) -> str:
-        return self._session.output.take()
+        session = self._session
+        with session.lock:
+            # The core takes the output as it records a fault.
+            if session.unrecorded is not None and session.unrecorded[0] == threading.get_ident():
+                session.unrecorded = None
+            return session.output.take()
 
     def host_view(self, memory: Memory) -> Bytes | None:
         return None if memory.block is None else memory.block.array

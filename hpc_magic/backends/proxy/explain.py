@@ -64,7 +64,7 @@ def stopped(spec: DeviceSpec, unfinished: Sequence[Pending], in_turn: bool) -> s
 def losses(count: int) -> str:
     """What to add when a worker's end took device memory with it."""
     buffers = "1 buffer" if count == 1 else f"{count} buffers"
-    return f"\nThe device's copies of {buffers} went with it: those with no current copy elsewhere are lost."
+    return f"\nThe worker held {buffers} in its own memory: any with no current copy elsewhere are lost."
 
 
 def _names(commands: Sequence[Pending]) -> str:

@@ -87,13 +87,15 @@ class Launch(Handle):
 
 @dataclass(eq=False)
 class Move:
-    """An upload, download, copy or fill. `staging` carries its data, and a download ends in `out`."""
+    """An upload, download, copy or fill. `staging` carries its data, or else a download's comes as `data`."""
 
     label: str
     target: Memory | None = None
     source: Memory | None = None
     staging: Block | None = None
+    data: Bytes | None = None
     out: Bytes | None = None
+    """Where a download ends."""
 
     def uses(self, values: Sequence[Any]) -> Iterator[tuple[Memory, bool]]:
         """Each memory that it touches, and whether it writes it."""

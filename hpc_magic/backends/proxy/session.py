@@ -11,10 +11,12 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from hpc_magic.backend import DeviceSpec, Fault
+import numpy as np
+
+from hpc_magic.backend import Bytes, DeviceSpec, Fault
 from hpc_magic.backends.proxy import explain
 from hpc_magic.backends.proxy.handles import Launch, Marker, Memory, Move, Pending, Stream
 from hpc_magic.backends.proxy.output import Output
@@ -49,6 +51,9 @@ class Session:
         """Whether the server shares memory, and so runs commands one at a time."""
         self.running = False
         self.server_epoch = self.fault_epoch = 0
+        self.unrecorded: tuple[int, Fault] | None = None
+        """A thread, and the fault that its launcher met outside the core's lock. Until the core has marked the
+        buffers, another thread's wait must not pass the dropped commands off as done."""
         self._number = 0
         self._busy: dict[int, Stream] = {}
         self._answer: Report = ("value", 0, None)
@@ -128,10 +133,18 @@ class Session:
 
     def is_in_use(self, memory: Memory) -> bool:
         """Whether an unfinished command touches `memory`."""
-        return any(used is memory for _, work, values in self._unfinished() for used, _ in work.uses(values))
+        return any(used is memory for _, work, values in self._logged() for used, _ in work.uses(values))
+
+    def finish_downloads_into(self, array: Bytes) -> None:
+        """An upload takes its data when it is queued, so downloads that were queued into it must end first."""
+        for stream in list(self._busy.values()):
+            outs = (work.out for _, work, _ in stream.log if type(work) is Move)
+            if any(out is not None and np.may_share_memory(out, array) for out in outs):
+                self.synchronize(stream)
 
     def synchronize(self, stream: Stream) -> None:
         """Block until the stream is idle."""
+        self._raise_unrecorded()
         last = stream.last
         if self.in_turn and stream.done < last:
             self._spin(last)
@@ -141,6 +154,7 @@ class Session:
 
     def wait(self, marker: Marker) -> None:
         """Block until the marker is reached."""
+        self._raise_unrecorded()
         stream, number, _ = marker
         if self.in_turn and stream.done < number:
             self._spin(number)
@@ -195,6 +209,11 @@ class Session:
                 interrupt.args = (str(fault.error),)
             raise Fault(interrupt, fault.partial, fault.lost, fault.fatal) from None
 
+    def _raise_unrecorded(self) -> None:
+        if self.unrecorded is not None:
+            fault, self.unrecorded = self.unrecorded[1], None
+            raise Fault(fault.error, fault.partial, fault.lost, fault.fatal)
+
     def _prepare(self) -> None:
         if not self.running:
             self.start()
@@ -247,9 +266,10 @@ class Session:
                     stream.done = max(stream.done, done)
             self._heard = number
         elif kind == "data":
-            for pending, work, _ in self._unfinished():
-                if pending == number and isinstance(work, Move) and work.out is not None:
-                    work.out[:] = content
+            for pending, work, _ in self._logged():
+                if pending == number and isinstance(work, Move):
+                    work.data = content
+                    break
         elif kind == "output":
             self.output.add(number, content)
         elif kind == "warning":
@@ -266,21 +286,26 @@ class Session:
                 stream.done = finished
             log = stream.log
             while log and log[0][0] <= stream.done:
-                if type(work := log[0][1]) is Move and work.staging is not None:
-                    self._unstage(work, work.staging)
+                if type(work := log[0][1]) is Move:
+                    self._finish(work)
                 log.popleft()
             if stream.done >= stream.last:
                 del self._busy[stream.name]
 
-    def _unstage(self, move: Move, staging: Block) -> None:
-        if move.out is not None:
-            move.out[:] = staging.array[: move.out.size]
+    def _finish(self, move: Move) -> None:
+        staging = move.staging
+        data = move.data if staging is None else staging.array
+        if move.out is not None and data is not None:
+            move.out[:] = data[: move.out.size]
         move.staging = None
-        if len(self.spare_staging) < _SPARE_STAGING_BLOCKS:
+        if staging is not None and len(self.spare_staging) < _SPARE_STAGING_BLOCKS:
             self.spare_staging.append(staging)
 
+    def _logged(self) -> Iterator[Pending]:
+        return (each for stream in self._busy.values() for each in stream.log)
+
     def _unfinished(self) -> list[Pending]:
-        return sorted((each for stream in self._busy.values() for each in stream.log), key=lambda each: each[0])
+        return sorted(self._logged(), key=lambda each: each[0])
 
     def _drop_unfinished(self) -> None:
         for stream in list(self._busy.values()):
