@@ -27,5 +27,6 @@ OUTPUTS = {
 
 @pytest.mark.parametrize("part", OUTPUTS)
 def test_output(device, cuda, sources, capsys, part):
-    assert cuda(f"--stdin {part}", sources["runtime"]) is None
+    # CUDA 12 still declares the removed calls, as deprecated.
+    assert cuda(f'-c "-Wno-deprecated-declarations" --stdin {part}', sources["runtime"]) is None
     assert capsys.readouterr() == (OUTPUTS[part], "")

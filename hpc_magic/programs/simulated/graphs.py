@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from ctypes import c_int, c_uint64
+from ctypes import c_int, c_size_t, c_uint64
 
 from hpc_magic.programs.simulated.status import Code, Refused, Status, store
 from hpc_magic.programs.simulated.streams import Command, Streams
@@ -48,6 +48,13 @@ class Graphs:
 
     def cudaGraphCreate(self, result: int) -> None:
         self._add(result, [])
+
+    def cudaGraphGetNodes(self, graph: int, nodes: int, count: int) -> None:
+        commands = self._commands(graph)
+        room = c_size_t.from_address(count).value if nodes and count else 0
+        for index in range(room):
+            store(nodes + 8 * index, c_uint64, id(commands[index]) if index < len(commands) else 0)
+        store(count, c_size_t, min(room, len(commands)) if nodes else len(commands))
 
     def cudaGraphInstantiate(self, result: int, graph: int) -> None:
         self._add(result, self._commands(graph))

@@ -184,8 +184,7 @@ class Memory:
         if nbytes > (left := found.window.address + found.window.nbytes - address):
             raise Refused(Code.InvalidValue, f"it names {nbytes} bytes, and the allocation has {left}")
 
-    def cudaMemAdvise(self, address: int, nbytes: int) -> None:
-        self.cudaMemPrefetchAsync(address, nbytes)
+    cudaMemAdvise = cudaMemAdvise_v2 = cudaMemPrefetchAsync_v2 = cudaMemPrefetchAsync
 
     def cudaStreamAttachMemAsync(self, stream: int, address: int, nbytes: int, flags: Int) -> None:
         self.cudaMemPrefetchAsync(address, nbytes)

@@ -175,8 +175,10 @@ int main() {
         scale<<<1, 6, 0, stream>>>(10, d, 6);
         OK(cudaMemcpyAsync(m, d, bytes, cudaMemcpyDefault, stream));
         OK(cudaStreamEndCapture(stream, &graph));
+        size_t nodes;
+        OK(cudaGraphGetNodes(graph, nullptr, &nodes));
         OK(cudaGraphInstantiate(&instance, graph, nullptr, nullptr, 0));
-        for (int i = 0; i < 2; i++) OK(cudaGraphLaunch(instance, stream));
+        for (size_t i = 0; i < nodes; i++) OK(cudaGraphLaunch(instance, stream));
         OK(cudaStreamSynchronize(stream));
         show(m, 6);
     } else if (part == "old-warp-calls") {
