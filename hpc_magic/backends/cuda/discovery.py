@@ -21,8 +21,8 @@ def probe() -> Probe:
         cure = "See what nvidia-smi says, and whether CUDA_VISIBLE_DEVICES hides the GPU."
         return Probe(problems=[Problem("cuda", f"The NVIDIA driver does not start: {error}.", cure)])
     if not library.available():
-        problem = Problem("cuda", "NVRTC, NVIDIA's compiler, does not load.", "Run: pip install 'cuda-toolkit[nvrtc]'")
-        return Probe(problems=[problem])
+        cure = "Run: pip install 'cuda-toolkit[nvrtc]'"
+        return Probe(problems=[Problem("cuda", "NVRTC, NVIDIA's compiler, does not load.", cure)])
     driver_version = ok(cu.cuDriverGetVersion())
     specs, problems = [], []
     for index in range(ok(cu.cuDeviceGetCount())):

@@ -23,7 +23,8 @@ from hpc_magic.errors import CompileError, DeviceUnavailable, KernelFault, Launc
 from hpc_magic.signature import Signature, Symbol
 from hpc_magic.source import MAIN_FILE, Source
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _STAGED_BYTES = 32 << 20
 """From this size on, our threads beat the driver's own staging of pageable memory."""

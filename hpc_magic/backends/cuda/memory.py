@@ -74,7 +74,7 @@ class Allocator:
         return self._owning_array(address, nbytes, cu.cuMemFreeHost)
 
     def _owning_array(self, address: int, nbytes: int, destroy: Any) -> Bytes:
-        raw = (ctypes.c_uint8 * nbytes).from_address(address)
+        raw: Any = (ctypes.c_uint8 * nbytes).from_address(address)
         weakref.finalize(raw, self._context.release, destroy, address).atexit = False
         return np.frombuffer(raw, np.uint8)
 

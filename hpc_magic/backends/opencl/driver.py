@@ -21,7 +21,8 @@ from hpc_magic.signature import Signature
 from hpc_magic.source import Source
 
 AnyMemory = BufferMemory | SvmMemory
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _FILL_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _COMMIT_AT_ONCE_BYTES = 16 << 20
@@ -111,7 +112,7 @@ class OpenclDriver(Driver):
 
     @_translated
     def copy(
-        self, stream: Stream, target: Any, target_offset: int, source: AnyMemory, offset: int, nbytes: int
+        self, stream: Stream, target: Any, target_offset: int, source: Any, offset: int, nbytes: int
     ) -> None:
         if type(target) is type(source):
             self._in_flight.append((target.copy(stream.queue, target_offset, source, offset, nbytes), None))

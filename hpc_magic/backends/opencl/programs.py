@@ -47,7 +47,7 @@ class Entry:
 def _encoder(parameter: Parameter) -> Callable[[Any], Any]:
     if parameter.passing == "value":
         return struct.Struct(f"<{parameter.element.struct_code}").pack
-    return cl.LocalMemory if parameter.passing == "local" else lambda pointer: pointer  # type: ignore[no-any-return]
+    return cl.LocalMemory if parameter.passing == "local" else lambda pointer: pointer
 
 
 def build(context: Any, source: Source) -> Program:

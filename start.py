@@ -1,0 +1,67 @@
+"""Sets up hpc_magic in .venv, with nothing but Python, and then runs it.
+
+python start.py            open the lessons in JupyterLab
+python start.py demo       or any other hpc-magic command, with its arguments
+python start.py test       run the tests; further arguments go to pytest
+python start.py lint       ruff, mypy and the check of the import direction
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = str(PROGRAMS / "python")
+
+
+def install(extras: str) -> None:
+    """Install the checkout with these extras, unless that was done for this pyproject.toml."""
+    stamp = ENVIRONMENT / f"installed-{extras}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing hpc-magic[{extras}] in {ENVIRONMENT}. The first time takes a few minutes.", flush=True)
+    if not any(PROGRAMS.glob("pip*")):
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f"{ROOT}[{extras}]")
+    stamp.write_text(wanted)
+
+
+def run(*command: str, folder: Path | None = None) -> None:
+    """Run a command as if .venv were active, and exit if it fails."""
+    environment = {**os.environ, "PATH": f"{PROGRAMS}{os.pathsep}{os.environ.get('PATH', '')}"}
+    with subprocess.Popen(command, env=environment, cwd=folder) as process:
+        while process.returncode is None:
+            try:
+                process.wait()
+            except KeyboardInterrupt:  # The command got it too, and decides for itself.
+                continue
+    if process.returncode:
+        sys.exit(process.returncode)
+
+
+def main(arguments: list[str]) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this file is what an old Python meets first
+        sys.exit(f"hpc_magic needs Python 3.11 or later; this is {sys.version.split()[0]}.")
+    if arguments[:1] == ["test"]:
+        install("test")
+        run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments[1:], folder=ROOT)
+    elif arguments[:1] == ["lint"]:
+        install("test")
+        install("lint")
+        for tool, *options in [("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",)]:
+            run(str(PROGRAMS / tool), *options, folder=ROOT)
+    else:
+        install("all")
+        run(PYTHON, "-m", "hpc_magic", *(arguments or ["lab"]))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
