@@ -132,7 +132,7 @@ def _build_and_run(
         make_source,
         language="cuda",
         defines={name: value if equals else "1" for name, equals, value in macros},
-        include_dirs=[*folders, *given["include"], *arguments.include_dirs],
+        include_dirs=[*folders, *given["include"]],
     )
     sources: list[Source] = []
     if cell is not None:

@@ -17,7 +17,6 @@ _LONG_NAMES = {
     "--output-file": "-o",
     "--compiler-bindir": "-ccbin",
     "--library": "-l",
-    "--include-path": "-I",
     "--relocatable-device-code": "-rdc",
     "--default-stream": "-default-stream",
     "--cudart": "-cudart",
@@ -34,7 +33,6 @@ class Arguments:
     passed: list[str] = field(default_factory=list)
     architectures: list[str] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
-    include_dirs: list[str] = field(default_factory=list)
     host_compiler: str | None = None
     relocatable: bool = False
     gpu_only: list[str] = field(default_factory=list)
@@ -64,15 +62,13 @@ def sort_arguments(given: Sequence[str]) -> Arguments:
             continue
         if name in _LONG_NAMES.values():
             value = value if equals else next(words, "")
-        elif word[:2] in ("-l", "-I") and name not in _FLAGS_LIKE_LIBRARIES:
+        elif word[:2] == "-l" and name not in _FLAGS_LIKE_LIBRARIES:
             name, value = word[:2], word[2:]
         match name:
             case "-arch" | "-code" | "-gencode":
                 result.architectures += re.findall(r"(?:sm|compute)_(\d+[a-z]?)", value)
             case "-l":
                 result.libraries += value.split(",")
-            case "-I":
-                result.include_dirs += value.split(",")
             case "-ccbin":
                 result.host_compiler = value
             case "-rdc":

@@ -174,7 +174,7 @@ def _gpu_arguments(
     # Notebooks name the GPU that they were written on. Only this GPU's own variants, such as 90a, are kept.
     variants = [name for name in arguments.architectures if name.rstrip("af") == architecture]
     target = max(variants, default=architecture, key=len)
-    words = ["-gencode", f"arch=compute_{target},code=sm_{target}", *arguments.gpu_only, *_wrapping("gpu_watch.cpp")]
+    words = ["-gencode", toolchain.code_for(target), *arguments.gpu_only, *_wrapping("gpu_watch.cpp")]
     words += ["-rdc=true"] if arguments.relocatable else ["-nodlink"]
     for folder in toolchain.library_folders():
         words += ["-L", str(folder), "-Xlinker", f"-rpath={folder}"]

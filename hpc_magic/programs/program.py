@@ -19,6 +19,7 @@ from hpc_magic.programs.arguments import Arguments
 from hpc_magic.programs.build import PROGRAM_FILE, RUNTIME_FILE, Binary, build
 from hpc_magic.programs.failures import Verdict, judge
 from hpc_magic.programs.simulated.client import Request, server
+from hpc_magic.programs.toolchain import require_linux
 from hpc_magic.source import Source, without_comments
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ def built(
     """Build the sources into one program for `device`, which must be the simulator if `observe` is given."""
     if device.framework != "cuda" or "/" in device.id:
         raise Unsupported(f"A program with main() runs on this machine's CUDA devices, not on {device.id}.")
+    require_linux()
     architecture = None
     if device.kind == "simulator":
         server.warm_up()  # It starts while nvcc works.

@@ -34,6 +34,14 @@ class Toolchain:
         # Distributions move to a new g++ long before NVIDIA lists it. If it really cannot serve, the build fails.
         return [self.nvcc, "-ccbin", self.host_compiler, "-allow-unsupported-compiler", "-Wno-deprecated-gpu-targets"]
 
+    def code_for(self, architecture: str) -> str:
+        """The value of `-gencode` for a GPU. One that is newer than nvcc gets PTX, which its driver compiles."""
+        number = int(architecture.rstrip("af"))
+        known = _architectures_of(self.nvcc, self.banners[0])
+        if number not in known and (older := [each for each in known if each < number]):
+            return f"arch=compute_{max(older)},code=compute_{max(older)}"
+        return f"arch=compute_{architecture},code=sm_{architecture}"
+
     def library_folders(self) -> list[Path]:
         """Where the toolkit around nvcc keeps its own libraries."""
         home = _home_of(self.nvcc, self.banners[0])
@@ -50,13 +58,18 @@ class Toolchain:
         return [folder for folder in found if self.version[0] >= 13 or not re.fullmatch(r"cu\d+", folder.parent.name)]
 
 
-def find_toolchain(host_compiler: str | None = None) -> Toolchain:
-    """The system's nvcc, or else NVIDIA's wheel. `host_compiler` is the user's `-ccbin`."""
+def require_linux() -> None:
+    """Raise on any other system."""
     if sys.platform != "linux":
         raise Unsupported(
             "Programs with main() are built by nvcc for Linux: on Windows, run Jupyter under WSL. "
             "Kernels without main() run here too: remove main() and launch them from Python."
         )
+
+
+def find_toolchain(host_compiler: str | None = None) -> Toolchain:
+    """The system's nvcc, or else NVIDIA's wheel. `host_compiler` is the user's `-ccbin`."""
+    require_linux()
     nvcc, version, banner = _find_nvcc()
     host = _find_host_compiler(host_compiler or os.environ.get("NVCC_CCBIN"))
     return Toolchain(nvcc, version, host, (banner, _banner(host)))
@@ -124,6 +137,11 @@ def _banner(path: str) -> str:
 @functools.cache
 def _banner_of(path: str, modified: int) -> str:
     return capture([path, "--version"])[1]
+
+
+@functools.cache
+def _architectures_of(nvcc: str, banner: str) -> list[int]:
+    return [int(number) for number in re.findall(r"compute_(\d+)", capture([nvcc, "--list-gpu-arch"])[1])]
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Building: errors on the cell's lines, what is missing, flags written for another GPU, and the cache."""
 
 import os
+import re
 import sysconfig
 from pathlib import Path
 
@@ -110,15 +111,22 @@ def test_a_missing_host_compiler_is_named_with_its_cure(cuda, nvcc, monkeypatch,
         cuda("", PRINTS_ONE)
 
 
+def test_a_gpu_newer_than_nvcc_gets_ptx(nvcc):
+    assert nvcc.code_for("80") == "arch=compute_80,code=sm_80"
+    assert re.fullmatch(r"arch=(compute_\d+),code=\1", nvcc.code_for("990"))
+
+
 def test_arguments_are_sorted():
-    words = "-O3 -arch sm_75 -gencode=arch=compute_90a,code=sm_90a -lineinfo -lm -l a,b -Xcompiler -lx -Ia,b -rdc=true"
+    words = "-O3 -arch sm_75 -gencode=arch=compute_90a,code=sm_90a -lineinfo -lm -l a,b -Xcompiler -lx -rdc=true"
     arguments = sort_arguments(words.split())
     assert arguments.passed == ["-O3", "-lineinfo", "-Xcompiler", "-lx"]
     assert arguments.architectures == ["75", "90a", "90a"]
-    assert (arguments.libraries, arguments.include_dirs) == (["m", "a", "b"], ["a", "b"])
+    assert arguments.libraries == ["m", "a", "b"]
     assert arguments.relocatable and not arguments.reads_unknown_files
 
 
-@pytest.mark.parametrize("words", [["-L/opt/lib"], ["-Xcompiler", "-Wall,-Iinclude"], [os.__file__], ["-include", "a"]])
+@pytest.mark.parametrize(
+    "words", [["-L/opt/lib"], ["-I", "a"], ["-Xcompiler", "-Wall,-Iinclude"], [os.__file__], ["-include", "a"]]
+)
 def test_builds_from_untracked_files_are_not_cached(words):
     assert sort_arguments(words).reads_unknown_files
