@@ -34,7 +34,7 @@ def report_html(report: Report) -> Html:
 
 def finding_html(finding: Finding) -> Html:
     """The card of one `Finding`."""
-    return html.card(html.badge(finding.kind, "bad"), _explanation(finding), subtitle=_times(finding), tone="bad")
+    return html.card(html.badge(finding.kind, "bad"), _explanation(finding), subtitle=finding.times, tone="bad")
 
 
 def lines_around(source: Source, marked: Iterable[int]) -> set[int] | None:
@@ -64,12 +64,8 @@ def _label(finding: Finding, number: int) -> Html:
     return html.badge(finding.kind, "bad", symbol=f"{number}.")
 
 
-def _times(finding: Finding) -> str:
-    return "once" if finding.count == 1 else html.count(finding.count, "time")
-
-
 def _finding(finding: Finding, number: int) -> Html:
-    return html.note(_label(finding, number), " ", html.muted(_times(finding)), _explanation(finding), tone="bad")
+    return html.note(_label(finding, number), " ", html.muted(finding.times), _explanation(finding), tone="bad")
 
 
 def _explanation(finding: Finding) -> Html:

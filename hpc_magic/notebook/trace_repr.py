@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from hpc_magic.analysis.observe.subject import WARP
 from hpc_magic.analysis.trace.counts import Counts
 from hpc_magic.analysis.trace.pictures import Cell, Picture
 from hpc_magic.analysis.trace.result import Trace
@@ -14,14 +15,12 @@ from hpc_magic.notebook.html import Html, Tone
 from hpc_magic.notebook.report_repr import lines_around
 
 _FAINTEST, _STRONGEST = 0.08, 0.45
-_CELL_STYLES = {
-    "label": "opacity:.6",
-    "blank": "",
-    "idle": "opacity:.45",
-    "used": f"background:{html.fill('info', 0.4)}",
-    "other": f"background:{html.fill('plain', 0.16)}",
-    "wasted": f"background:{html.fill('bad', 0.16)}",
-    "clash": f"background:{html.fill('warn', 0.45)}",
+_BUSIEST_LINES, _SOURCE_COLUMNS = 80, 200
+_FILLS = {
+    "used": html.fill("info", 0.4),
+    "other": html.fill("plain", 0.16),
+    "wasted": html.fill("bad", 0.16),
+    "clash": html.fill("warn", 0.45),
 }
 
 
@@ -33,6 +32,9 @@ class _Column(NamedTuple):
     amount: Callable[[Counts], float]
     is_costly: Callable[[Counts], bool] = lambda counts: False
     text: Callable[[Counts], str] | None = None
+
+    def format(self, counts: Counts) -> str:
+        return self.text(counts) if self.text else f"{self.amount(counts):,}"
 
 
 _COLUMNS = (
@@ -50,8 +52,8 @@ _COLUMNS = (
     _Column("divergent", "Branches that split a warp", lambda c: c.divergent_branches, lambda c: c.diverges),
     _Column(
         "lanes",
-        "Active lanes of 32, on average",
-        lambda c: c.instructions,
+        "Active lanes of 32, on average, where some are masked",
+        lambda c: WARP * c.instructions - c.thread_instructions,
         text=lambda c: f"{c.active_lanes:.0f}",
     ),
     _Column("flops", "Floating-point operations; a fused multiply-add is two", lambda c: c.flops),
@@ -83,27 +85,29 @@ def view_html(view: TraceView) -> Html:
 
 
 def heat_map(trace: Trace, chosen: int | None = None) -> Html:
-    """The source, with each line's counts tinted by their share of the largest."""
+    """The source, with each line's counts before it, so that a long line cannot push them out of sight."""
     source, columns = trace.subject.source, [column for column in _COLUMNS if column.amount(trace.total)]
     peaks = [max(map(column.amount, trace.lines.values()), default=0) for column in columns]
-    beside = {
-        line: [_heat(column, counts, peak) for column, peak in zip(columns, peaks, strict=True)]
-        for line, counts in trace.lines.items()
-    }
     marked = trace.judgement.line if chosen is None else chosen
-    tone: Tone = "warn" if chosen is None else "info"
-    header = [html.tag("div", column.title, title=column.meaning, style="text-align:right") for column in columns]
-    listing = html.listing(
-        source.text,
-        source.language,
-        source.first_line,
-        only=lines_around(source, trace.lines),
-        tones={} if marked is None else {marked: tone},
-        beside=beside,
-        header=header,
-    )
-    totals = [f"{column.amount(trace.total):,} {column.title}" for column in columns if column.text is None]
-    return html.join([listing, html.paragraph(html.muted("In all: ", ", ".join(totals))) if totals else None])
+    texts = [text.expandtabs(4)[:_SOURCE_COLUMNS] for text in source.text.rstrip().split("\n")]
+    every = range(source.first_line, source.first_line + len(texts))
+    busiest = sorted(trace.lines, key=lambda line: (line != marked, -trace.lines[line].instructions))
+    wanted = lines_around(source, busiest[:_BUSIEST_LINES])
+    shown = [line for line in every if wanted is None or line in wanted]
+    code = html.highlighted("\n".join(texts[: max(shown, default=0) - source.first_line + 1]), source.language)
+    rows: list[list[object]] = []
+    tones: list[Tone | None] = []
+    for line in shown:
+        if rows and line - 1 not in shown:
+            rows.append([*[""] * len(columns), html.muted("⋮"), ""])
+            tones.append(None)
+        heat = [_heat(column, trace.lines[line], peak) for column, peak in zip(columns, peaks, strict=True)]
+        label = html.strong("▸ ", line) if line == marked else html.muted(line)
+        rows.append([*heat, html.nowrap(label), html.preformatted(code[line - source.first_line])])
+        tones.append(None if line != marked else "warn" if chosen is None else "info")
+    rows.append([*(html.muted(column.format(trace.total)) for column in columns), "", html.muted("in all")])
+    header = [*(html.tag("span", column.title, title=column.meaning) for column in columns), "line", ""]
+    return html.table(rows, header, align="r" * (len(columns) + 1), tones=tones, dense=True)
 
 
 def _card(trace: Trace, *body: object) -> Html:
@@ -123,11 +127,11 @@ def _heat(column: _Column, counts: Counts, peak: float) -> Html:
     if not amount:
         return Html("")
     is_costly = column.is_costly(counts)
-    style = "text-align:right;white-space:nowrap;line-height:17px;margin:0 -7px;padding:0 7px"
+    style = "text-align:right;white-space:nowrap;margin:0 -7px;padding:0 7px"
     if column.text is None or is_costly:
         strength = _FAINTEST + (_STRONGEST - _FAINTEST) * amount / peak
         style += f";background:{html.fill('bad' if is_costly else 'info', strength)}"
-    text = column.text(counts) if column.text else f"{amount:,}"
+    text = column.format(counts)
     return html.tag("div", html.strong("! ", text) if is_costly else text, style=style)
 
 
@@ -138,16 +142,18 @@ def _view(view: TraceView) -> Html:
 
 def _picture(picture: Picture) -> Html:
     margin = max(len(row.label) for row in picture.rows)
-    width = max(3, *(len(cell.text) for row in picture.rows for cell in row.cells))
+    width = max(2, *(len(cell.text) for row in picture.rows for cell in row.cells))
     lines = []
     for row in picture.rows:
-        parts: list[object] = [html.muted(row.label.rjust(margin), " ")]
+        parts: list[object] = [row.label.rjust(margin), "  "]
         for column, cell in enumerate(row.cells):
-            parts += [_cell(cell, width), " " if picture.ends_group(column) else None]
+            parts += [_cell(cell, width), "  " if picture.ends_group(column) else " "]
         lines.append(html.join(parts))
     grid = html.preformatted(html.tag("span", html.join(lines, "\n"), style="font-size:11px"))
     return html.join([html.heading(picture.title, " ", html.muted(picture.legend)), grid])
 
 
-def _cell(cell: Cell, width: int) -> Html:
-    return html.tag("span", cell.text.center(width), style=f"{_CELL_STYLES[cell.role]};margin:1px;padding:1px")
+def _cell(cell: Cell, width: int) -> object:
+    if cell.role not in _FILLS:
+        return cell.text.rjust(width)
+    return html.tag("span", cell.text.rjust(width), style=f"background:{_FILLS[cell.role]};padding:1px 2px;margin:-2px")

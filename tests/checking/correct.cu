@@ -149,6 +149,15 @@ __global__ void shuffles(int* y, int n) {  // cuda only
     y[threadIdx.x] = v;
 }
 
+//# votes_in_a_ragged_loop 1 64 : i4[100] i4[1]=0 100
+__global__ void votes_in_a_ragged_loop(int* x, int* odd, int n) {  // cuda only
+    for (int i = threadIdx.x; i < n; i += blockDim.x) {
+        unsigned votes = __ballot_sync(0xffffffff, x[i] % 2);
+        if (i % 32 == 0) atomicAdd(odd, __popc(votes));
+        x[i] = 0;
+    }
+}
+
 //# early_return 2 64 : f4[100] 100
 __global__ void early_return(float* y, int n) {  // cuda only
     __shared__ float s[64];
@@ -233,6 +242,12 @@ __global__ void compare_and_swap_max(const float* x, float* best) {  // cuda onl
         assumed = old;
         old = atomicCAS((int*)best, assumed, __float_as_int(fmaxf(mine, __int_as_float(assumed))));
     } while (old != assumed);
+}
+
+//# losers_only_read 1 32 : i4[1]=0 i4[1]
+__global__ void losers_only_read(int* owner, int* y) {  // cuda only
+    if (atomicCAS(owner, 0, threadIdx.x + 1) == 0)
+        y[0] = owner[0];
 }
 
 //# release_acquire 2 1 : i4[2] i4[1]=0

@@ -36,7 +36,9 @@ def block_start(check: Check, site: int, warp: int, mask: int, number: int) -> N
     check.block = blocks.start_block(pool_of(check), number)
     if check.block:
         fill_bytes(check.block, 0, _THREAD_FIELDS + 8 * check.threads * check.has_fences)
-        fill_bytes(shadow.shared_shadow(check), 0, SHADOW_FACTOR * check.shared_bytes)
+        fill_bytes(
+            shadow.shared_shadow(check), 0, SHADOW_FACTOR * check.shared_bytes + check.threads * check.private_bytes
+        )
 
 
 def block_resume(check: Check, site: int, warp: int, mask: int, number: int) -> None:
@@ -49,10 +51,18 @@ def block_end(check: Check, site: int, warp: int, mask: int, number: int) -> Non
     check.block = 0
 
 
+def _located(check: Check, site: int, warp: int) -> Step:
+    """A site's step, with the origin that it has this time."""
+    step = Step.at(check.steps, site)
+    if step.floating:
+        step.origin = Block.at(check.block).caller[warp] + step.floating
+    return step
+
+
 def access(check: Check, site: int, warp: int, mask: int, details: Lanes) -> None:
-    step, block = Step.at(check.steps, site), Block.at(check.block)
-    if not (step.origin and check.block):
+    if not (Step.at(check.steps, site).origin and check.block):
         return
+    step, block = _located(check, site, warp), Block.at(check.block)
     for lane in lanes(mask & (details.outside | details.misaligned)):
         _bad_access(check, OUTSIDE if details.outside >> lane & 1 else MISALIGNED, step, warp, lane, details)
     mask &= ~(details.outside | details.misaligned)
@@ -70,10 +80,15 @@ def access(check: Check, site: int, warp: int, mask: int, details: Lanes) -> Non
             _bad_access(check, CONST_WRITE, step, warp, lane, details)
         if step.signals and step.reads and check.has_fences:
             ordering.see_signal(check, block, 32 * warp + lane, details.address[lane])
+        if check.has_warp_syncs and (area.shared or area.pages):
+            block.accessed_at[32 * warp + lane] = check.moment
+        was_set = 1
         if area.shared or area.pages:
             was_set = shadow.touch(check, current, area, lane)
-            if area.unset and step.reads and not was_set and not (step.tolerant and area.shared):
-                _bad_access(check, UNSET, step, warp, lane, details)
+        elif area.private:
+            was_set = shadow.touch_private(check, step, area, 32 * warp + lane, details.offset[lane])
+        if area.unset and step.reads and not was_set and (area.pages or not step.tolerant):
+            _bad_access(check, UNSET, step, warp, lane, details)
         if step.signals and step.writes and check.has_fences:
             ordering.raise_signal(check, block, 32 * warp + lane, details.address[lane])
 
@@ -89,17 +104,25 @@ def fence(check: Check, site: int, warp: int, mask: int, extra: int) -> None:
 
 
 def enter(check: Check, site: int, warp: int, mask: int, extra: int) -> None:
-    role, block = Step.at(check.steps, site).role, Block.at(check.block)
-    if role == RETURNS and check.block:
+    if not check.block:
+        return
+    step, block = Step.at(check.steps, site), Block.at(check.block)
+    if step.role == RETURNS:
         block.returned[warp] |= mask
-    elif role == WORKS and check.block:
+    elif step.role == WORKS:
         block.returned[warp] &= ~mask
+    if step.origin:
+        block.caller[warp] = step.origin
+    if check.has_warp_syncs and not step.resumes:
+        check.moment += 1
+        for lane in lanes(mask):
+            block.entered_at[32 * warp + lane] = check.moment
 
 
 def barrier(check: Check, site: int, warp: int, mask: int, number: int) -> None:
     if not check.block:
         return
-    step, block, thread = Step.at(check.steps, site), Block.at(check.block), 32 * warp + lowest_bit(mask)
+    step, block, thread = _located(check, site, warp), Block.at(check.block), 32 * warp + lowest_bit(mask)
     block.arrived[warp] |= mask
     if not block.first_barrier:
         block.first_barrier, block.first_thread = site + 1, thread
@@ -142,7 +165,7 @@ def _count_arrivals(check: Check, block: Block, step: Step, deadlocked: int) -> 
 def warp_sync(check: Check, site: int, warp: int, mask: int, details: Lanes) -> None:
     if not check.block:
         return
-    step, block = Step.at(check.steps, site), Block.at(check.block)
+    step, block = _located(check, site, warp), Block.at(check.block)
     while mask:
         # Parts of a warp that pass different masks sync apart, even in one instruction.
         named, group = details.named[lowest_bit(mask)] & FULL_WARP, 0
@@ -158,7 +181,12 @@ def warp_sync(check: Check, site: int, warp: int, mask: int, details: Lanes) -> 
 
 def _check_mask(check: Check, step: Step, warp: int, group: int, named: int, details: Lanes) -> None:
     absent = named & lanes_in(check, warp) & ~details.met
-    skipping = absent & ~Block.at(check.block).returned[warp]
+    block, skipping = Block.at(check.block), 0
+    for lane in lanes(absent):
+        # The call need not wait for a lane that has finished, but a shuffle wants values from those it names.
+        went_on = block.accessed_at[32 * warp + lane] > block.entered_at[32 * warp + lowest_bit(group)]
+        is_wanted = step.shuffles and not step.tolerant and not block.returned[warp] >> lane & 1
+        skipping |= (went_on or is_wanted) << lane
     if group & ~named:
         _bad_mask(check, NOT_IN_MASK, step, 32 * warp + lowest_bit(group & ~named), named, group & ~named)
     elif skipping:

@@ -11,10 +11,12 @@ from hpc_magic.analysis.check.steps import describe
 from hpc_magic.analysis.observe import blocks
 from hpc_magic.analysis.observe.context import Context
 from hpc_magic.analysis.observe.memory import Arena
+from hpc_magic.compilers import local_arrays
 from hpc_magic.errors import KernelFault
 from hpc_magic.simulator.native import Library
-from hpc_magic.simulator.observer import Callbacks, Plan
+from hpc_magic.simulator.observer import Callbacks, Plan, Region
 
+_LARGEST_PRIVATE_ARRAY = 4096
 _EVENTS = "block_start block_resume block_end access fence enter barrier barrier_release warp_sync"
 
 
@@ -40,7 +42,10 @@ class Checker:
         shared_bytes = _whole_words(max(shared, default=0))
         has_fences = any(step.get("fence") for step in steps)
         self._plan = plan
-        self._arena = arena = Arena(state.Block.SIZE + 8 * 32 * threads + shadow.SHADOW_FACTOR * shared_bytes)
+        private_bytes = sum(region.nbytes for region in plan.regions if _is_followed(region))
+        self._arena = arena = Arena(
+            state.Block.SIZE + (8 * 32 + private_bytes) * threads + shadow.SHADOW_FACTOR * shared_bytes
+        )
         self._hits = arena.structs(state.Hit, state.HIT_SLOTS)
         self._state = check = state.Check.at(arena.zeros(state.Check.SIZE + shadow.Access.SIZE, "u1").ctypes.data)
         check.pool, check.hits = arena.pool.pointer, self._hits.ctypes.data
@@ -50,6 +55,8 @@ class Checker:
         check.published = arena.structs(state.Coverage, len(plan.blocks) if has_fences else 0).ctypes.data
         check.flags = arena.zeros(state.FLAG_SLOTS).ctypes.data
         check.threads, check.shared_bytes, check.has_fences = threads, shared_bytes, has_fences
+        check.has_warp_syncs = any(site.kind == "warp_sync" for site in plan.sites)
+        check.private_bytes = private_bytes
         check.clock_bits = shadow.STAMP_BITS - (len(plan.blocks) - 1).bit_length()
         return Callbacks(context=check.pointer, **{name: _library().address(name) for name in _EVENTS.split()})
 
@@ -84,8 +91,12 @@ class Checker:
             {"shared": int(each.space == "shared"), "const": context.is_const(each), "unset": context.is_unset(each)}
             for each in regions
         ]
+        private_bytes = 0
         for area, region in zip(areas, regions, strict=True):
             area["start"] = region.start
+            if _is_followed(region):
+                area.update(private=1, unset=1, start=private_bytes)
+                private_bytes += region.nbytes
         for group in self._overlapping():
             # Memory that nothing may write cannot race.
             if any(areas[index]["unset"] or not areas[index]["const"] for index in group):
@@ -107,6 +118,12 @@ class Checker:
                 groups[-1].append(index)
                 stop = max(stop, region.start + region.nbytes)
         return groups
+
+
+def _is_followed(region: Region) -> bool:
+    """Whether it is a local array of the source's, and small enough to clear a shadow of for every thread."""
+    is_array = region.space == "local" and local_arrays.source_name(region.symbol or "") is not None
+    return is_array and region.nbytes <= _LARGEST_PRIVATE_ARRAY
 
 
 def _whole_words(nbytes: int) -> int:

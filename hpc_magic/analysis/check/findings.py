@@ -44,10 +44,16 @@ class Evidence:
         remarks: list[Occurrence] = []
         faults: list[Occurrence] = []
         for each in occurrences:
-            # A read that overtakes its write is unset only because of that race.
-            if each.kind in (state.UNSET, state.SAME_VALUE) and (each.array, each.origin.place) in racing:
-                continue
-            (remarks if each.kind in _REMARKS else faults).append(each)
+            if (each.array, each.origin.place) in racing:
+                if each.kind == state.UNSET:
+                    continue  # The read has overtaken its write.
+                if each.kind == state.SAME_VALUE:
+                    each = each._replace(kind=state.RACE)  # As in `count += 1`, where all read the same old value.
+            # Correct code may copy the unset tail of a local array and never use it.
+            is_private = each.kind == state.UNSET and each.array is not None and each.array.space == "local"
+            if is_private and each.array and each.size < each.array.itemsize:
+                continue  # A struct's padding.
+            (remarks if each.kind in _REMARKS or is_private else faults).append(each)
         findings = sorted(map(self._finding, _by_cause(faults)), key=lambda finding: (finding.file or "", finding.line))
         notes = [messages.remark(self.subject, group[0]) for group in _by_cause(remarks)]
         if self.subject.sample is not None:
@@ -99,7 +105,8 @@ def _by_cause(occurrences: list[Occurrence]) -> list[list[Occurrence]]:
     for each in occurrences:
         # One barrier mends races on several shared arrays; nothing joins two global ones.
         subject = each.array.name if each.kind == state.RACE and each.array and each.array.space != "shared" else None
-        keys: set[object] = {(_KINDS.get(each.kind), subject, place) for place in each.places}
+        kind = each.kind if each.kind in _REMARKS else _KINDS.get(each.kind, "barrier")
+        keys: set[object] = {(kind, subject, place) for place in each.places}
         joined = [group for group in groups if group[0] & keys]
         groups = [group for group in groups if not group[0] & keys]
         members = sorted([each, *(member for _, group in joined for member in group)], key=lambda each: each.order)

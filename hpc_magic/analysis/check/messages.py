@@ -77,9 +77,14 @@ def explain(subject: Subject, group: list[Occurrence]) -> tuple[str, str, Occurr
 
 
 def remark(subject: Subject, each: Occurrence) -> str:
-    """A note on something that is harmless as it stands."""
+    """A note on something that may be harmless."""
     if each.kind == state.SAME_VALUE:
         return f"{each.origin.place}: several threads write the same value to {each.element}. One would be enough."
+    if each.kind == state.UNSET:
+        return (
+            f"{each.origin.place}: {subject.thread_name(each.block, each.thread)} reads {each.element} before setting "
+            "it. Local arrays do not start at zero: if the value matters, declare the array with `= {0}`."
+        )
     return (
         f"{each.origin.place}: {subject.thread_name(each.block, each.other_thread)} returns before this barrier. "
         "NVIDIA's current GPUs allow that; OpenCL and older GPUs do not."
@@ -105,7 +110,7 @@ def _outside(subject: Subject, each: Occurrence) -> tuple[str, str]:
     if array is None:
         if abs(each.address) < _NEAR_NULL:
             return f"{access}, through a null pointer", "Pass an array for it, or test the pointer first."
-        return f"{access}, which is in no array", "The pointer was never set, or the index is far too large."
+        return f"{access}, which is in no array", "The pointer is unset or freed, or has left its memory."
     if not array.name:
         return f"{_verb(each.origin)} outside its local variables", "Compare the index with the array's size."
     extent = f"{' x '.join(map(str, array.shape or (1,)))} element{'s' * (array.size != 1)}"
@@ -158,7 +163,7 @@ def _race(subject: Subject, race: Occurrence, group: list[Occurrence]) -> str:
     )
     arrays = dict.fromkeys(each.array.name for each in group if each.array and each.array != race.array)
     lines = sorted({place.line for each in group for place in each.places if place not in race.places})
-    also = [f"to {_listed([*arrays])}"] if arrays else []
+    also = [f"to array{'s' if len(arrays) > 1 else ''} {_listed([*arrays])}"] if arrays else []
     if lines:
         also.append(f"on line{'s' if len(lines) > 1 else ''} {_listed([*map(str, lines)])}")
     return f"{text} The same happens {' '.join(also)}." if also else text

@@ -45,6 +45,11 @@ class Finding(Displayed):
         """The line, the problem and the likely cure."""
         return f"{self.places[0]}: {self.problem} {self.cure}"
 
+    @property
+    def times(self) -> str:
+        """`once`, `24 times`."""
+        return "once" if self.count == 1 else counted(self.count, "time")
+
     def __str__(self) -> str:
         return self.message
 
@@ -106,7 +111,7 @@ class Report(Displayed):
     def __repr__(self) -> str:
         lines = [f"{self.subject.kernel}: {self.summary} in {self.extent}"]
         for finding in self.findings:
-            lines += ["", f"{finding.kind} ({counted(finding.count, 'time')}), {finding.places[0]}: {finding.problem}"]
+            lines += ["", f"{finding.kind} ({finding.times}), {finding.places[0]}: {finding.problem}"]
             for place in sorted(finding.places, key=lambda place: place.line):
                 if text := self.subject.source.line(place.line, place.file):
                     lines.append(f"  {place.line:4} | {text.strip()[:160]}")

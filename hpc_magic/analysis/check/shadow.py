@@ -23,7 +23,7 @@ from hpc_magic.analysis.check.state import (
     pool_of,
 )
 from hpc_magic.analysis.observe.blocks import allocate
-from hpc_magic.simulator.native import Struct, inline, lanes, load64, lowest_bit, shift_right, store64
+from hpc_magic.simulator.native import Struct, inline, lanes, load8, load64, lowest_bit, shift_right, store8, store64
 from hpc_magic.simulator.observer import Lanes
 
 SHADOW_FACTOR = 8
@@ -81,18 +81,30 @@ def touch(check: Check, access: Access, area: Area, lane: int) -> int:
     first = area.start + Lanes.at(access.lanes).offset[lane]
     stop, was_set = first + step.size, 0
     check.in_shared = area.shared
+    mine = access.record | (32 * access.warp + lane) << _THREAD_SHIFT
+    if step.conditional and not Lanes.at(access.lanes).changed >> lane & 1:
+        mine &= ~_WRITES
     for position in range(first & -4, stop, 4):
         cell = _cell(check, area, position)
         if not cell:
             return 1
         touched = (1 << min(stop - position, 4)) - (1 << max(first - position, 0))
-        record = access.record | (32 * access.warp + lane) << _THREAD_SHIFT | touched << 1
-        _record(check, access, cell, record)
+        _record(check, access, cell, mine | touched << 1)
         if area.unset:
             for byte in range(4):
                 if touched >> byte & 1:
                     was_set |= load64(cell + 8 * byte) & _SET
                     store64(cell + 8 * byte, load64(cell + 8 * byte) | step.writes)
+    return was_set
+
+
+def touch_private(check: Check, step: Step, area: Area, thread: int, offset: int) -> int:
+    """Like `touch`, for a thread's own array, which cannot race. Its shadow is a byte for a byte."""
+    first = shared_shadow(check) + SHADOW_FACTOR * check.shared_bytes + thread * check.private_bytes + area.start
+    was_set = 0
+    for address in range(first + offset, first + offset + step.size):
+        was_set |= load8(address)
+        store8(address, load8(address) | step.writes)
     return was_set
 
 

@@ -24,9 +24,13 @@ class Step(Struct):
 
     origin: int
     """Sites of one kind on one line share an origin. It is 0 for those that are not checked."""
+    floating: int
+    """In library code with several callers: what to add to the calling line's `origin` to get this site's."""
     size: int
     reads: int
     writes: int
+    conditional: int
+    """Whether it only reads unless it changes the memory, as a compare-and-swap does."""
     atomic: int
     """The scope within which the access cannot race with other atomic ones."""
     signals: int
@@ -45,6 +49,8 @@ class Step(Struct):
     """A warp sync: it orders memory too, as only __syncwarp does."""
     shuffles: int
     """A warp sync: 1 for a shuffle up, whose first lanes never have a source, and 2 for another shuffle."""
+    resumes: int
+    """A basic block: it starts with a warp sync, so lanes enter it only after they have waited."""
     role: int
     """A basic block: WORKS or RETURNS."""
 
@@ -61,6 +67,8 @@ class Area(Struct):
     """Where the region starts in what is covered."""
     const: int
     unset: int
+    private: int
+    """Whether it is a local array whose set bytes are followed. `start` is then its place among those."""
 
 
 class Coverage(Struct):
@@ -77,7 +85,7 @@ class Coverage(Struct):
 
 
 class Block(Struct):
-    """A live block. After it come each thread's times of syncing with its warp's lanes, and the shared shadow."""
+    """A live block. After it come each thread's times of syncing with its warp's lanes, then the block's shadows."""
 
     clock: int
     barrier_time: Words = words(2)
@@ -90,12 +98,17 @@ class Block(Struct):
     warp_time: Words = words(32)
     arrived: Words = words(32)
     returned: Words = words(32)
+    caller: Words = words(32)
+    """The origin of the last line of the user's that each warp ran."""
     fenced: Words = words(10)
     """A `Coverage` for each scope, not yet published."""
     published: Words = words(5)
     """The `Coverage` that the block's own threads can acquire."""
     acquired: Words = words(1024)
     """The number of the latest signal that each thread has seen."""
+    entered_at: Words = words(1024)
+    accessed_at: Words = words(1024)
+    """When, by `Check.moment`, each thread last began a basic block and last accessed memory that others can see."""
 
 
 class Hit(Struct):
@@ -131,9 +144,12 @@ class Check(Struct):
     block: int
     threads: int
     shared_bytes: int
+    private_bytes: int
     clock_bits: int
     clock_ran_out: int
     has_fences: int
+    has_warp_syncs: int
+    moment: int
     published: int
     """A `Coverage` for each block, which other blocks can acquire."""
     signals: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -30,24 +31,41 @@ class Origin(NamedTuple):
 
 def describe(sites: Sequence[Site], source: Source) -> tuple[list[dict[str, int]], list[Origin]]:
     """The fields of each site's `Step`, and the origins that they number."""
-    origins = {Origin(Place(0), "other", ""): 0}
+    # Library code that the simulator does not inline has no line. Its origins are repeated for each possible caller.
+    floating = list(dict.fromkeys((site.kind, _manner(site)) for site in sites if _is_checked(site) and not site.line))
+    callers = {0, *(_last_line(site) for site in sites if floating)}
+    every = [Origin(Place(line), *each) for line in sorted(callers) for each in [("other", ""), *floating]]
+    origins = {origin: number for number, origin in enumerate(every)}
     roles = _line_roles(source)
     names: dict[str | None, str] = {header.key: header.name for header in source.headers}
     steps = []
-    for site in sites:
+    for site, following in itertools.zip_longest(sites, sites[1:]):
         if site.kind == "enter":
             lines = [line for line, _, _ in site.work if line in roles]
             steps.append({"role": roles[max(lines)] if lines else 0})
-        elif site.internal or site.kind in ("branch", "other"):
+            steps[-1]["resumes"] = following is not None and following.kind == "warp_sync"
+            steps[-1]["origin"] = origins.get(Origin(Place(_last_line(site)), "other", ""), 0)
+        elif not _is_checked(site):
             steps.append({})
         else:
             origin = Origin(Place(site.line or 0, names.get(site.file, site.file)), site.kind, _manner(site))
             steps.append({"origin": origins.setdefault(origin, len(origins)), **_fields(site)})
+            if not site.line:
+                steps[-1]["floating"] = floating.index((site.kind, _manner(site))) + 1
             if site.kind == "barrier":
                 steps[-1].update(_barrier_fields(site, without_comments(source.line(site.line or 0, site.file) or "")))
     if len(origins) > 1 << ORIGIN_BITS:
         raise Unsupported(f"check follows up to {1 << ORIGIN_BITS:,} lines that access memory. Split the kernel.")
     return steps, list(origins)
+
+
+def _is_checked(site: Site) -> bool:
+    return not site.internal and site.kind not in ("enter", "branch", "other")
+
+
+def _last_line(site: Site) -> int:
+    """The last line of a basic block, or 0."""
+    return next((line for line, _, _ in reversed(site.work) if line), 0)
 
 
 def _manner(site: Site) -> str:
@@ -68,6 +86,7 @@ def _fields(site: Site) -> dict[str, int]:
         "size": site.size,
         "reads": site.kind in ("load", "atomic") and "exch" not in parts,
         "writes": writes,
+        "conditional": "cas" in parts,
         "atomic": scope if manner not in ("", "volatile") else 0,
         "signals": bool(manner),
         "fence": scope if site.kind == "fence" or (writes and site.ordering in _RELEASING) else 0,
@@ -80,7 +99,7 @@ def _fields(site: Site) -> dict[str, int]:
 def _barrier_fields(site: Site, line: str) -> dict[str, int]:
     """PTX has one kind of barrier, so what the source promises is read from its line."""
     flags = re.findall(r"\bbarrier\s*\(([^)]*)\)", line)
-    whole_block = not re.search(r"\basm\b|__barrier_sync", line) and "arrive" not in site.opcode
+    whole_block = not site.partial and not re.search(r"\basm\b|__barrier_sync", line)
     return {
         "whole_block": whole_block,
         "aligned": whole_block and not _LIBRARY_FUNCTION.match(site.function),

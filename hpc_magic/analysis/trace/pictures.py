@@ -14,7 +14,7 @@ from hpc_magic.analysis.trace.counts import SECTOR_BYTES
 from hpc_magic.analysis.trace.recording import BRANCH, LOAD, Recording
 
 _LINE_BYTES, _WORD_BYTES, _BANKS = 128, 4, 32
-_MAP_ROWS, _MAP_COLUMNS = 32, 32
+_MAP_SIDE, _SHORT_ROWS = 32, 8
 
 Role = Literal["label", "blank", "idle", "used", "other", "wasted", "clash"]
 
@@ -127,10 +127,10 @@ def _banks(words: dict[int, list[int]], event: Any) -> Picture:
 
 def _elements(subject: Subject, recording: Recording, event: Any, array: Array) -> Picture:
     touches = recording.touches(array.name, line=event["line"], block=event["block"], action=event["action"])
-    width = array.shape[-1] if len(array.shape) > 1 else min(array.size, _MAP_COLUMNS)
+    width = array.shape[-1] if len(array.shape) > 1 else min(array.size, _MAP_SIDE)
     mine = touches.element[touches.thread // WARP == event["warp"]]
-    rows = _window(touches.element // width, mine // width, -(-array.size // width), _MAP_ROWS)
-    columns = _window(touches.element % width, mine % width, width, _MAP_COLUMNS)
+    rows = _window(touches.element // width, mine // width, -(-array.size // width), _SHORT_ROWS)
+    columns = _window(touches.element % width, mine % width, width, _MAP_SIDE)
     shown = touches[np.isin(touches.element // width, rows) & np.isin(touches.element % width, columns)]
     threads: dict[int, list[int]] = defaultdict(list)
     for element, thread in zip(shown["element"].tolist(), shown["thread"].tolist(), strict=True):
@@ -158,8 +158,8 @@ def _elements(subject: Subject, recording: Recording, event: Any, array: Array) 
     return Picture(f"Elements of {array.name}", legend, grid)
 
 
-def _window(touched: Any, preferred: Any, extent: int, room: int) -> list[int]:
-    """The indices to show along one axis: all, if they fit; else touched ones, the chosen warp's first."""
-    if extent <= room:
+def _window(touched: Any, preferred: Any, extent: int, short: int) -> list[int]:
+    """The indices to show along one axis: all of a `short` one; else touched ones, the chosen warp's first."""
+    if extent <= short:
         return list(range(extent))
-    return sorted(list(dict.fromkeys([*np.unique(preferred).tolist(), *np.unique(touched).tolist()]))[:room])
+    return sorted(list(dict.fromkeys([*np.unique(preferred).tolist(), *np.unique(touched).tolist()]))[:_MAP_SIDE])

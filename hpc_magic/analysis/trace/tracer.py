@@ -78,7 +78,7 @@ class Tracer:
             arrays={
                 array.name: _traffic(array, area)
                 for array, area in zip(arrays, self._areas, strict=True)
-                if area["space"]
+                if area["space"] and (array.size or array.space == "global")
             },
             max_per_thread={"loads": counter.most_loads, "stores": counter.most_stores},
             recording=Recording(self._recorded(), tuple(arrays), complete=not counter.dropped),

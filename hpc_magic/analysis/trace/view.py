@@ -38,7 +38,7 @@ class TraceView(Displayed):
 
     def __repr__(self) -> str:
         code = (self.subject.source.line(self.line) or "").strip()
-        heading = f"{self.title}, step {self.step} of 0-{len(self.steps) - 1}: {self.summary}\n    {code}"
+        heading = f"{self.title}, step {self.step}: {self.summary}\n    {code}"
         return "\n\n".join([heading, *map(str, self.pictures)])
 
 
