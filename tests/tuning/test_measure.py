@@ -5,7 +5,9 @@ import hpc_magic as hpc
 from hpc_magic.analysis import measure, probes
 
 
-def test_a_device_reports_plausible_figures(device):
+def test_a_device_reports_plausible_figures(device, monkeypatch):
+    if device.kind != "gpu":
+        monkeypatch.setattr(measure, "_array_bytes", lambda device: 8 << 20)  # Only to save time.
     held = device.memory_used
     measured = device.measure()
     for rate in (measured.bandwidth, measured.copy, measured.upload, measured.download):

@@ -140,8 +140,8 @@ def test_processes_started_by_a_worker_fill_the_cache_that_the_cuda_driver_reads
     sources = [make_source(f"__global__ void k(int* x) {{ *x = {value}; }}", "cuda") for value in (1, "oops", 2)]
     with private_worker(spec) as worker:
         worker.call(warming.warm_cache, spec, sources, 2)
-    entries = set(tmp_path.iterdir())
-    assert nvrtc.compile_source(sources[0], 90, True).cubin
+        entries = set(tmp_path.iterdir())
+        assert worker.call(nvrtc.compile_source, sources[0], 90, True).cubin
     assert len(entries) == 2 and set(tmp_path.iterdir()) == entries
 
 
