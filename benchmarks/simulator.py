@@ -109,7 +109,7 @@ def first_result():
 
     def nvrtc_alone(source):
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"cell", 0, [], [])
-        assert not nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=sm_80"])[0]
+        assert not nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=compute_80"])[0]
         nvrtc.nvrtcDestroyProgram(program)
 
     ratios, edits = {}, iter(range(10**6))

@@ -74,7 +74,8 @@ KERNEL transpose(GLOBAL float* out, GLOBAL const float* in, int n) {
     "stencil": """
 KERNEL stencil(GLOBAL float* out, GLOBAL const float* in, int n) {
     int x = X, y = Y, i = y * n + x;
-    if (x > 0 && y > 0 && x < n - 1 && y < n - 1) out[i] = 0.2f * (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]);
+    if (x > 0 && y > 0 && x < n - 1 && y < n - 1)
+        out[i] = 0.2f * (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]);
 }""",
     "reduction": """
 KERNEL reduction(GLOBAL float* out, GLOBAL const float* in, int n) {

@@ -16,7 +16,7 @@ from hpc_magic.simulator.runtime.abi import Frame, Launch
 
 MAX_OUTPUT_BYTES = 1 << 20
 """A GPU's own printf buffer has this size."""
-_MAX_CALLS = 100_000
+_MAX_CALLS = 1 << 16
 _MAX_STRING = 1 << 16
 _Callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 

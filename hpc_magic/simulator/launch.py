@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import ctypes
 import functools
@@ -19,6 +18,7 @@ from hpc_magic.errors import KernelFault, LaunchError
 from hpc_magic.simulator import faults, memory, sites, workers
 from hpc_magic.simulator.arrays import round_up
 from hpc_magic.simulator.binding import Binding, Bound
+from hpc_magic.simulator.crew import Crew
 from hpc_magic.simulator.executable import runtime, table
 from hpc_magic.simulator.hostcalls import HostCalls
 from hpc_magic.simulator.module import Kernel, Label
@@ -33,7 +33,8 @@ _SECONDS_WORTH_SHARING = 200e-6
 _THREADS_WORTH_SHARING = 1 << 16
 _HEAD_START_SECONDS = 0.002
 """The first worker runs a small new launch alone for this long, so that the first bad thread is the one reported."""
-_CHUNKS_PER_WORKER = 64
+_CHUNKS_PER_WORKER = 32
+_LARGEST_CHUNK = 256
 _NO_CALLBACKS = Callbacks()
 _observing = threading.Lock()
 
@@ -86,9 +87,6 @@ class Job:
         self._calls = HostCalls(self._executable.spots, self._launch)
         self._frames: list[Frame] = []
         self._kept: list[object] = []
-        self._state = threading.Condition()
-        self._helping = 0
-        self._closed = False
         self._shared_bytes = 0
 
     @property
@@ -204,50 +202,15 @@ class Job:
         expects_little = known is not None and known * threads < _SECONDS_WORTH_SHARING
         launch.parallel = count > 1 and not expects_little
         # Blocks that may wait for each other must begin in order.
-        launch.chunk = 1 if executable.may_wait else max(launch.block_count // (max(count, 1) * _CHUNKS_PER_WORKER), 1)
-        if launch.parallel:
-            delay = _HEAD_START_SECONDS if known is None and threads < _THREADS_WORTH_SHARING else 0
-            workers.share(functools.partial(self._help, delay), count - 1)
-        started = time.perf_counter()
-        try:
-            self._work()
-        except BaseException:
-            self.stop()
-            raise
-        finally:
-            with self._state:
-                self._closed = True
-                self._state.notify_all()
-                self._state.wait_for(lambda: not self._helping)
+        share = launch.block_count // (max(count, 1) * _CHUNKS_PER_WORKER)
+        launch.chunk = 1 if executable.may_wait else min(max(share, 1), _LARGEST_CHUNK)
+        head_start = _HEAD_START_SECONDS if known is None and threads < _THREADS_WORTH_SHARING else 0
+        crew = Crew(launch, executable.run, self._new_frame, resident_blocks(math.prod(self._block)))
+        self._frames, started = crew.frames, time.perf_counter()
+        crew.work(count - 1 if launch.parallel else 0, head_start)
         if not launch.stop:
-            executable.seconds_per_thread = (time.perf_counter() - started) * len(self._frames) / max(threads, 1)
-
-    def _help(self, delay: float) -> None:
-        with self._state:
-            if self._state.wait_for(lambda: self._closed, delay):
-                return
-            self._helping += 1
-        try:
-            self._work()
-        except BaseException as error:  # The launch's own thread raises it.
-            self._calls.error = error
-            self.stop()
-        finally:
-            with self._state:
-                self._helping -= 1
-                self._state.notify_all()
-
-    def _work(self) -> None:
-        """Run blocks. One that only waits is put aside for a new one, as a GPU would have both running."""
-        launch, limit = self._launch, resident_blocks(math.prod(self._block))
-        turns = collections.deque([self._new_frame()])
-        while turns and not launch.stop:
-            frame = turns.popleft()
-            self._executable.run(frame.pointer)
-            if frame.suspended:
-                turns.append(frame)
-                if launch.next_block < launch.block_count and len(self._frames) < limit:
-                    turns.appendleft(self._new_frame())
+            busy = min(len(crew.frames), count)
+            executable.seconds_per_thread = (time.perf_counter() - started) * busy / max(threads, 1)
 
     def _new_frame(self) -> Frame:
         launch = self._launch
@@ -263,7 +226,6 @@ class Job:
             start + shared,
         )
         _prepare()(start, start + local)
-        self._frames.append(frame)
         return frame
 
     def _fault(self, frame: Frame, binding: Binding) -> KernelFault:

@@ -242,7 +242,7 @@ class Normalized:
             half = instruction.modifier("hi") or "lo"
             yield instruction.helper(f"mul.{half}.{instruction.types[0]}", [product], *sources[:2])
             sources = [product, sources[2]]
-        carry_in = self.carry if instruction.op.endswith("c") else Immediate(0)
+        carry_in = self.carry if instruction.op.endswith("c") else Immediate(instruction.op == "sub")
         carry_out = self.carry if "cc" in instruction.modifiers else Register("unused", 1)
         op = "subc" if instruction.op.startswith("sub") else "addc"
         results = [instruction.results[0], carry_out]

@@ -11,7 +11,7 @@ INTEGERS = "s16,u16,s32,u32,s64,u64"
 MODES = "rn,rz,rm,rp"
 
 # Each line is an opcode with choices in braces, the result's type, and the operands'. `T` is the opcode's last type,
-# `R` its first, `W` twice T's width, and `n` a small number.
+# `R` its first, `W` twice T's width, and `n` a small number. After `|` comes an instruction that uses the carry.
 GROUPS = {
     "integer": f"""
         {{add,sub,min,max,mul.lo,mul.hi,div,rem}}.{{{INTEGERS}}} T T T
@@ -21,6 +21,7 @@ GROUPS = {
         {{add,sub}}.sat.s32 T T T
         mad.hi.sat.s32 T T T T
         mul24.{{lo,hi}}.{{s32,u32}} T T T
+        {{add,sub}}.cc.{{u32,u64}}|{{addc,subc}} T T T
         {{abs,neg}}.{{s16,s32,s64}} T T
         {{dp4a,dp2a.lo,dp2a.hi}}.{{s32,u32}}.{{s32,u32}} T T T T""",
     "bits": """
@@ -99,7 +100,9 @@ def source(group):
             for index, (kind, (name, letter)) in enumerate(zip(kinds[1:], operands, strict=True))
         ]
         listed = ", ".join(f"%{index}" for index in range(len(kinds)))
-        asm = f'asm("{opcode} {listed};" : "={constraint}"(r) : {", ".join(given)});'
+        first, _, second = opcode.partition("|")
+        text = f"{first} {listed};" + (f" {second}{first[-4:]} %0, 5, 3;" if second else "")
+        asm = f'asm("{text}" : "={constraint}"(r) : {", ".join(given)});'
         lines.append(f"{{ {result} r; {asm} out[{row * THREADS} + t] = r; }}")
     head = "__global__ void kernel(const unsigned long long* in, unsigned long long* out) { unsigned t = threadIdx.x;"
     return "\n".join([head.replace("threadIdx.x", "blockIdx.x * 128 + threadIdx.x"), *lines, "}"])

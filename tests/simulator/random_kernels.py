@@ -120,7 +120,8 @@ class Generator:
         body = self.statements(3, True, "lanes" if self.uses_warps else None, False)
         tail = self.statements(2, False, None, False)
         return f"""{PRELUDE}
-__global__ void kernel(const unsigned* table, const float* reals, wide* out, unsigned* mine, unsigned* sums, unsigned n) {{
+__global__ void kernel(const unsigned* table, const float* reals,
+                       wide* out, unsigned* mine, unsigned* sums, unsigned n) {{
     __shared__ unsigned cells[{self.threads}];
     unsigned t = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
     unsigned id = blockIdx.x * {self.threads} + t, total = {GRID * self.threads};

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hpc_magic.simulator import target
+from hpc_magic.simulator import simplify, target
 from hpc_magic.simulator.arrays import Arrays, Placed, round_up
 from hpc_magic.simulator.divergence import Divergence
 from hpc_magic.simulator.ir import Address, Block, Immediate, Instruction, Operand, Refusal, Register, Special, Variable
@@ -69,6 +70,20 @@ class Context:
         self._written: dict[Register, None] = {}
         self.block = self.graph.entry
         self.mask = self.code.constant(0, f"i{self.width}")
+
+    @functools.cached_property
+    def is_tiled(self) -> bool:
+        """Whether the kernel is written for blocks of several rows."""
+        return "tid.y" in simplify.specials(self.graph)
+
+    @functools.cached_property
+    def _loops(self) -> list[range]:
+        edges = ((block, target) for block in self.graph.blocks for target in block.successors)
+        return [range(target.index, block.index + 1) for block, target in edges if target.index <= block.index]
+
+    @property
+    def in_loop(self) -> bool:
+        return any(self.block.index in loop for loop in self._loops)
 
     def field(self, base: Value, kind: type[Struct], name: str, index: int = 0) -> Value:
         """The address of a struct's field."""

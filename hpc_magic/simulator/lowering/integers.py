@@ -54,9 +54,8 @@ def add(x: Operation) -> Value:
 
 @handles("addc subc")
 def add_with_carry(x: Operation) -> Sequence[Value]:
-    a, b, carry = x[0], x[1], x.read(2, 1)
-    if x.instruction.op == "subc":
-        return a - b - carry.resize(x.bits), carry.select(a.compare("ule", b), a.compare("ult", b))
+    """A subtraction adds the complement, so its flag means no borrow. NVIDIA's 128-bit division relies on that."""
+    a, b, carry = x[0], ~x[1] if x.instruction.op == "subc" else x[1], x.read(2, 1)
     total = a + b + carry.resize(x.bits)
     return total, carry.select(total.compare("ule", a), total.compare("ult", a))
 

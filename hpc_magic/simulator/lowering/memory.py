@@ -22,6 +22,7 @@ ORDERINGS = ("volatile", "relaxed", "acquire", "release", "acq_rel", "sc")
 _MODIFIERS = {*ORDERINGS, "weak", "cta", "gpu", "sys", "global", "shared", "local", "const", "param", "v2", "v4"}
 _CACHE_HINTS = {"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"}
 _MAX_STRIDE = 1024
+_BLOCKS_AHEAD = 4
 _MAX_GROUP_SPAN = 16 << 10
 _WRITES = {"st", "atom", "red", "fence", "host"}
 OPERATIONS = {
@@ -232,7 +233,17 @@ class Memory:
         if address.narrow is not None:
             reach = address.shape.narrow_stride * (self._width - 1)
             good &= address.narrow.compare("ult", -reach) if reach > 0 else address.narrow.compare("uge", -reach)
-        return good, host.at(distance)
+        pointer = host.at(distance)
+        if self._is_row_of_a_tile(access, address, origin):
+            hints = [self._code.constant(each, "i32") for each in (0, 2, 1)]  # Read, into the second cache, data.
+            self._code.call("llvm.prefetch.p0", [pointer.at(low + _BLOCKS_AHEAD * size * self._width), *hints])
+        return good, pointer
+
+    def _is_row_of_a_tile(self, access: Instruction, address: Held, origin: Origin) -> bool:
+        """A 2-D block touches a little of many rows, more than the processor's own prefetcher follows."""
+        in_global_memory = access.space == "global" and isinstance(origin, Argument)
+        is_row = address.shape.stride == access_size(access)
+        return in_global_memory and is_row and self._context.is_tiled and not self._context.in_loop
 
     def _store(self, store: Instruction) -> None:
         context, bits, size = self._context, BITS[store.types[0]], access_size(store)

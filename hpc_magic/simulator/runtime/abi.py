@@ -139,6 +139,8 @@ class Frame(Struct):
     warp: int
     mask: int
     suspended: int
+    retires: int
+    """Whether it takes no further block, since other frames of its thread wait for a turn."""
     votes: int
     voters: int
     last_votes: int

@@ -256,7 +256,7 @@ def _end_sweep(frame: Frame) -> int:
                 warp.wait[group] = _READY
     if not reasons:
         tell(frame, callbacks(frame).block_end, 0, 0, 0, frame.block)
-        return _begin_block(frame)
+        return not frame.retires and _begin_block(frame)
     if reasons >> _YIELDED & 1:
         return not _suspend_if_stuck(frame, state)
     if reasons >> _READY & 1:
