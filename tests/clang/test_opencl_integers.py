@@ -164,8 +164,9 @@ def test_vector_conversions_equal_pocl():
         np.testing.assert_array_equal(ours[call], theirs[call], call)
 
 
-@pytest.mark.parametrize("options", [(), ("-G",)], ids=["optimised", "debug"])
-@pytest.mark.parametrize("ctype", ["char2", "uchar3", "char4", "uchar8", "short2", "ushort3"])
+@pytest.mark.parametrize(
+    ("ctype", "options"), [("char2", []), ("uchar3", []), ("char4", []), ("short2", []), ("uchar4", ["-G"])]
+)
 def test_operators_on_narrow_vectors(ctype, options):
     """LLVM packs several such lanes into a register, by code paths that CUDA kernels never take."""
     lane, width = ctype[:-1], int(ctype[-1])

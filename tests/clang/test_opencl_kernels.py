@@ -167,7 +167,8 @@ def test_vectors_pass_by_value_to_kernels_and_functions(options):
         f"vstore{width}(convert_int{width}(less_{name}(a{name})), 0, out); out += {width};"
         for name, width in types.items()
     )
-    source = f"{helpers} kernel void k(global int* out, {', '.join(f'{name} a{name}' for name in types)}) {{ {' '.join(stores)} }}"
+    parameters = ", ".join(f"{name} a{name}" for name in types)
+    source = f"{helpers} kernel void k(global int* out, {parameters}) {{ {' '.join(stores)} }}"
     out = np.zeros(sum(types.values()), "i4")
     hpc.compile(source, "opencl", device=SIM, options=options).k.over(1)(
         out, *(tuple(range(7, 7 + n)) for n in types.values())

@@ -19,12 +19,13 @@ _TRIPLE = "nvptx64-nvidia-cuda"
 # -cc1 skips the driver, which would look for a CUDA toolkit and follow what it found.
 _TARGET = ("-cc1", "-triple", _TRIPLE, "-target-cpu", "sm_80", "-target-feature", "+ptx80", "-o", "-")
 _FRONT_END = (
-    *("-emit-llvm", "-O2", "-disable-llvm-passes", "-debug-info-kind=standalone", "-dwarf-version=2"),
+    *("-O2", "-disable-llvm-passes", "-debug-info-kind=standalone", "-dwarf-version=2"),
     *("-fdebug-compilation-dir=.", "-fgnuc-version=4.2.1", "-nostdsysteminc", "-nobuiltininc"),
     *("-ferror-limit", "50", "-fshow-overloads=best", "-Wno-unused-value", "-Wno-pass-failed"),
     # A student's slip should do what it says, and not give the optimiser leave to delete the code around it.
     *("-relaxed-aliasing", "-fno-delete-null-pointer-checks", "-fno-finite-loops", "-fno-strict-return"),
-    *("-no-enable-noundef-analysis", "-disable-lifetime-markers"),
+    "-no-enable-noundef-analysis",
+    "-disable-lifetime-markers",  # With them, private arrays share memory, and check cannot tell them apart.
 )
 _EXTENSIONS = (
     "fp64 byte_addressable_store global_int32_base_atomics global_int32_extended_atomics local_int32_base_atomics "
@@ -114,17 +115,16 @@ class Build:
         path.write_text("\n".join(lines), encoding="utf-8")
         return path
 
-    def _front_end(self, prelude: Path | None, text: str, *more: str) -> tuple[str, str]:
+    def _front_end(self, prelude: Path | None, text: str, action: str = "-emit-llvm") -> tuple[str, str]:
         source = self._source
         folders = [f"-I{folder}" for folder in (self._folder, *source.include_dirs)]
         included = ["-isystem", str(_INCLUDE), *(["-include", str(prelude)] if prelude else [])]
-        common = [flag for flag in _FRONT_END if not (more and flag == "-emit-llvm")]
-        arguments = [*_TARGET, *common, *_LANGUAGE[source.language], *self._flags, *more, *folders, *included, "-"]
+        arguments = [*_TARGET, action, *_FRONT_END, *_LANGUAGE[source.language], *self._flags, *folders, *included, "-"]
         result = executable.run(arguments, text)
-        log = result.stderr.decode("utf-8", "replace")
+        log = _text(result.stderr)
         if result.returncode:
             raise self._refusal(log, result.returncode)
-        return result.stdout.decode("utf-8", "replace"), log
+        return _text(result.stdout), log
 
     def _refusal(self, log: str, status: int) -> Exception:
         source, found = self._source, diagnostics.parse(log, self._source)
@@ -167,14 +167,18 @@ class Build:
         common = ("-fno-verbose-asm", "-fno-dwarf-directory-asm", "-no-integrated-as", "-Wno-pass-failed")
         result = executable.run([*_TARGET, *common, *flags, "-x", "ir", "-"], ir)
         if result.returncode:
-            raise self._refusal(result.stderr.decode("utf-8", "replace"), result.returncode)
-        return result.stdout.decode("utf-8", "replace")
+            raise self._refusal(_text(result.stderr), result.returncode)
+        return _text(result.stdout)
+
+
+def _text(output: bytes) -> str:
+    return output.decode("utf-8", "replace").replace("\r\n", "\n")
 
 
 def _compile_library() -> bytes:
     flags = ("-emit-llvm-bc", "-O2", "-ffp-contract=off", "-x", "c")
     result = executable.run([*_TARGET, *flags, _HERE / "math" / "library.h"])
     if result.returncode:
-        log = result.stderr.decode("utf-8", "replace")
+        log = _text(result.stderr)
         raise CompileError(f"This clang cannot build the math library. Try {executable.CURE}\n{log[:2000]}", log=log)
     return result.stdout

@@ -53,7 +53,7 @@ __HPC_EACH_ROUNDING(__HPC_CONVERSION, double2float, double, "d", float, "f", ".f
 __HPC_REINTERPRET(__float_as_int, float, int) __HPC_REINTERPRET(__int_as_float, int, float)
 __HPC_REINTERPRET(__float_as_uint, float, unsigned) __HPC_REINTERPRET(__uint_as_float, unsigned, float)
 __HPC_REINTERPRET(__double_as_longlong, double, long long) __HPC_REINTERPRET(__longlong_as_double, long long, double)
-__HPC_BUILTIN unsigned long long __hpc_joined(unsigned high, unsigned low) { return (unsigned long long)high << 32 | low; }
+__HPC_BUILTIN unsigned long long __hpc_joined(unsigned long long high, unsigned low) { return high << 32 | low; }
 __HPC_BUILTIN int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
 __HPC_BUILTIN int __double2loint(double x) { return __double_as_longlong(x); }
 __HPC_BUILTIN double __hiloint2double(int high, int low) { return __longlong_as_double(__hpc_joined(high, low)); }
