@@ -21,7 +21,7 @@ _PAGE = mmap.PAGESIZE
 _FENCE = b"\xa7\x3c\xd9\xb5" * (_PAGE // 4)
 _GUARD_BYTES = 1 << 30
 _SMALL_GUARD_BYTES = 1 << 16
-_PROT_NONE, _MAP_FIXED = 0, 0x10
+_PROT_NONE, _MAP_FIXED, _MFD_CLOEXEC = 0, 0x10, 1
 _F_PUNCHHOLE = 99  # macOS
 _PUNCH_HOLE_KEEP_SIZE = 3  # Linux
 
@@ -115,8 +115,9 @@ else:
         def __init__(self, token: int | None = None) -> None:
             if token is not None:
                 self._file: Any = open(token, "r+b", buffering=0)  # noqa: SIM115
-            elif hasattr(os, "memfd_create"):
-                self._file = open(os.memfd_create("hpc_magic"), "r+b", buffering=0)  # noqa: SIM115
+            # Not `os.memfd_create`, which Pythons that were built for an old C library lack.
+            elif hasattr(_libc, "memfd_create") and (made := _libc.memfd_create(b"hpc_magic", _MFD_CLOEXEC)) >= 0:
+                self._file = open(made, "r+b", buffering=0)  # noqa: SIM115
             else:
                 self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             self.token: int = self._file.fileno()
