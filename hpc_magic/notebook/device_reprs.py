@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hpc_magic.analysis.units import format_bandwidth, format_flops, format_time
@@ -99,20 +99,26 @@ def memory_bar(device: Device, ask_driver: bool = False) -> Html:
 def properties_table(devices: Sequence[Device], search: str = "") -> Html:
     """The drivers' properties, one column a device: those whose name or value has every word of `search`."""
     words = search.lower().replace("_", " ").split()
-    rows = []
-    for name in sorted({name for device in devices for name in device.info}):
-        values = [_property_text(device.info, name) for device in devices]
-        text = " ".join([name, *values]).lower().replace("_", " ")
-        if all(word in text for word in words):
-            rows.append([html.nowrap(html.code(name)), *map(_folded, values)])
-    if not rows:
+
+    def matches(device: Device, name: str) -> bool:
+        text = f"{name} {device.info[name]}".lower().replace("_", " ")
+        return all(word in text for word in words)
+
+    names = sorted({name for device in devices for name in device.info if matches(device, name)})
+    if not names:
         return html.paragraph(html.muted(f"No property matches {search!r}." if words else "No properties."))
-    return html.table(rows, ["", *(device.id for device in devices)] if len(devices) > 1 else ())
+    columns = [device for device in devices if not device.info.keys().isdisjoint(names)]
+    rows = [
+        [html.nowrap(html.code(name)), *(_folded(_property_text(device.info.get(name, ""))) for device in columns)]
+        for name in names
+    ]
+    return html.table(rows, ["", *(device.id for device in columns)] if len(devices) > 1 else ())
 
 
-def _property_text(info: Mapping[str, Any], name: str) -> str:
-    value = info.get(name, "")
-    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+def _property_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return f"{value:,}" if type(value) is int else str(value)
 
 
 def _folded(text: str) -> object:

@@ -260,11 +260,3 @@ def _shortened(line: str) -> str:
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """`1 kernel`, `1,024 kernels`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def format_seconds(seconds: float) -> str:
-    """A time in the unit that suits it, such as `12.5 µs`."""
-    for unit, scale in (("ns", 1e9), ("µs", 1e6), ("ms", 1e3)):
-        if abs(seconds) * scale < 999.5:
-            return f"{seconds * scale:.3g} {unit}"
-    return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:,.0f} s"

@@ -11,7 +11,7 @@ from hpc_magic.core import registry
 from hpc_magic.core.device import Device
 from hpc_magic.errors import DeviceUnavailable, format_bytes
 from hpc_magic.notebook import html
-from hpc_magic.notebook.device_reprs import devices_html, is_current, kind_badge
+from hpc_magic.notebook.device_reprs import is_current, kind_badge
 from hpc_magic.notebook.help import TITLES
 from hpc_magic.notebook.picker_panes import HardwarePanes
 
@@ -91,8 +91,13 @@ class Picker(ipywidgets.VBox):  # type: ignore[misc]
         return f"<Picker: {', '.join(chosen)}>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        # Where widgets cannot run, as in an exported or untrusted notebook, the device list stands in.
-        return {**super()._repr_mimebundle_(**options), "text/html": str(devices_html(registry.devices()))}
+        """With a still form, for where widgets cannot run: an exported or untrusted notebook."""
+        rows = [
+            (TITLES[language], menu.label or "", html.Html(self._summaries[language].value))
+            for language, menu in self._menus.items()
+        ]
+        still = html.card("Device picker", html.table(rows), subtitle="run this cell to choose")
+        return {**super()._repr_mimebundle_(**options), "text/html": str(still)}
 
 
 def picker() -> Picker:

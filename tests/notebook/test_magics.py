@@ -148,10 +148,12 @@ __global__ void twin(float* x) {}""")
 
 def test_warnings_show_once_each_time_a_cell_runs(notebook):
     for _ in range(2):
-        shown = notebook.ok("%%cuda\n__global__ void k() {\n    int unused;\n}")
+        shown = notebook.ok("%%cuda\n__global__ void k(int* x) {\n    *x = 1 / 0;\n}")
         assert shown.stderr.startswith("KernelWarning: line 3: warning:") and shown.stderr.count("KernelWarning") == 1
     for _ in range(2):
-        assert notebook.ok("hpc.compile('__global__ void k() { int unused; }', 'cuda');").stderr.count("unused;") == 1
+        assert (
+            notebook.ok("hpc.compile('__global__ void k(int* x) { *x = 1 / 0; }', 'cuda');").stderr.count("1 / 0;") == 1
+        )
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,14 @@ def test_the_comparison_has_a_column_for_each_ticked_device(picker, real):
     assert "opencl:sim" in picture.value
 
 
+def test_the_button_adds_measured_speeds(picker, real):
+    for id, tick in picker._panes._ticks.items():
+        tick.value = id == real
+    picture = page(picker, "Compare")
+    picker._panes._measure.click()
+    assert "GB/s" in picture.value and not picker._panes._measure.disabled
+
+
 def test_properties_can_be_searched(picker, real):
     picker._panes._ticks[real].value = True
     picture = page(picker, "Properties")
