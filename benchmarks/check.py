@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from checking import corpus
 
-SIZE = 192
+SIZE = 160
 MATMUL = corpus.CORRECT["tiled_matmul"]
 SIGNS = {
     "out-of-bounds": ("Invalid read", "Invalid write", "exceeds static array size"),

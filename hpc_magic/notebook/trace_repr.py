@@ -67,9 +67,8 @@ def trace_html(trace: Trace) -> Html:
     if verdict.line in trace.recording.lines():
         view = trace.view()
         worst = html.details(f"The costliest step: {view.title}", _view(view))
-    return _card(
-        trace, heat_map(trace), worst, html.paragraph(html.muted("Call .explore() to step through the warps."))
-    )
+    hint = html.paragraph(html.muted("Call .explore() to step through the warps."))
+    return _card(trace, heat_map(trace), worst, hint if trace.recording.lines() else None)
 
 
 def overview_html(trace: Trace, line: int | None) -> Html:

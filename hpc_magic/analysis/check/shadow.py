@@ -23,7 +23,18 @@ from hpc_magic.analysis.check.state import (
     pool_of,
 )
 from hpc_magic.analysis.observe.blocks import allocate
-from hpc_magic.simulator.native import Struct, inline, lanes, load8, load64, lowest_bit, shift_right, store8, store64
+from hpc_magic.simulator.native import (
+    Struct,
+    below,
+    inline,
+    lanes,
+    load8,
+    load64,
+    lowest_bit,
+    shift_right,
+    store8,
+    store64,
+)
 from hpc_magic.simulator.observer import Lanes
 
 SHADOW_FACTOR = 8
@@ -98,6 +109,47 @@ def touch(check: Check, access: Access, area: Area, lane: int) -> int:
     return was_set
 
 
+def settled_reads(check: Check, access: Access, region: int) -> int:
+    """The lanes of a plain read of whole words that there is no need to check or record.
+
+    A word is settled if a barrier has followed its writes, and two threads have read it since: a later writer
+    differs from one of them. Where lanes sync within their warp, the two must be of different warps.
+    """
+    details, area, size = Lanes.at(access.lanes), Area.at(check.areas, region), Step.at(access.step).size
+    settled, previous, readers = 0, -1, 0
+    for lane in lanes(access.mask):
+        position = area.start + details.offset[lane]
+        if details.region[lane] != region or position & 3:
+            continue
+        if position != previous:
+            previous, readers = position, 2
+            for word in range(position, position + size, 4):
+                readers = min(readers, _readers(check, access, area, _cell(check, area, word)))
+        settled |= (readers >= 2) << lane
+        if readers >= 0 and not check.has_warp_syncs:
+            readers += 1
+    return settled
+
+
+@inline
+def _readers(check: Check, access: Access, area: Area, cell: int) -> int:
+    """2 if the word has two readers since the last barrier, else 0; -1 if it is unset or has a later write."""
+    if not cell:
+        return -1
+    first_stamp, barrier_time = access.ordinal << check.clock_bits, Block.at(check.block).barrier_time[area.shared]
+    is_set, is_quiet, any_reader, every_reader = int(not area.unset), 1, 0, -1
+    for index in range(4):
+        old = load64(cell + 8 * index)
+        time = shift_right(old, _STAMP_SHIFT) - first_stamp
+        is_set |= old & _SET
+        is_quiet &= (old & _WRITES == 0) | below(time, barrier_time)
+        is_reader = (old & (_WRITES | _BYTES) == _BYTES) & (time >= barrier_time) & (time >> check.clock_bits == 0)
+        any_reader |= old & -is_reader
+        every_reader &= old | is_reader - 1
+    differing = _thread(any_reader & ~every_reader) >> (5 if check.has_warp_syncs else 0)
+    return (2 if differing else 0) if is_set & is_quiet else -1
+
+
 def touch_private(check: Check, step: Step, area: Area, thread: int, offset: int) -> int:
     """Like `touch`, for a thread's own array, which cannot race. Its shadow is a byte for a byte."""
     first = shared_shadow(check) + SHADOW_FACTOR * check.shared_bytes + thread * check.private_bytes + area.start
@@ -151,8 +203,8 @@ def _record(check: Check, access: Access, cell: int, new: int) -> None:
         old, worth = load64(address), 0
         if old & _BYTES:
             relation = _relation(check, old, new)
-            # Reads are evicted before writes, and near threads, which syncs most often order, before far ones.
-            worth = (_KEEP if old & (_WRITES | _ATOMIC) == _WRITES else 1) + relation
+            # Reads are evicted first, then atomics; and near threads, which syncs most often order, before far ones.
+            worth = ((_ATOMIC if old & _ATOMIC else _KEEP) if old & _WRITES else 1) + relation
             if old & new & _BYTES:
                 ordered = _ordered(check, old, new, relation)
                 if not ordered and (old | new) & _WRITES:

@@ -122,7 +122,7 @@ def judge(lines: Mapping[int, Counts], total: Counts) -> Verdict:
             "neighbouring threads take the same side."
         )
         return Verdict("divergence", number, text, advice)
-    praise = [f"global accesses use {total.efficiency:.0%} of the bytes they move"] if total.sectors else []
+    praise = ["global accesses are coalesced"] if total.sectors else []
     if total.shared_requests:
         praise.append("shared memory has no bank conflicts")
     return Verdict("good", None, f"nothing stands out: {', and '.join(praise) or 'no memory is accessed'}")
