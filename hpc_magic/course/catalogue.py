@@ -1,0 +1,86 @@
+"""Finds puzzles: the ones that come with hpc_magic, or those of a teacher's file."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import runpy
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+from hpc_magic.core.late import Displayed
+from hpc_magic.course import workbook
+from hpc_magic.course.collection import PUZZLES
+from hpc_magic.course.puzzle import Puzzle
+from hpc_magic.errors import ArgumentError
+
+
+class PuzzleList(Displayed, Sequence[Puzzle]):
+    """Puzzles in order. Brackets take a position, a slice or a name."""
+
+    def __init__(self, members: Iterable[Puzzle], file: Path | None = None) -> None:
+        self._members = list(dict.fromkeys(members))
+        self._file = file
+        for role in ("name", "kernel"):
+            names = [getattr(each, role) for each in self._members]
+            if twice := next((name for name in names if names.count(name) > 1), None):
+                raise ArgumentError(f"Two puzzles have the {role} {twice!r}. Give each its own.")
+
+    def save_workbook(self, path: str | os.PathLike[str], language: str = "cuda") -> None:
+        """Write a new notebook with each puzzle's statement, starter cell and grading cell."""
+        workbook.save(workbook.build(self._members, language, self._file), Path(path))
+
+    @overload
+    def __getitem__(self, key: int | str) -> Puzzle: ...
+    @overload
+    def __getitem__(self, key: slice) -> PuzzleList: ...
+    def __getitem__(self, key: int | str | slice) -> Puzzle | PuzzleList:
+        if isinstance(key, slice):
+            return PuzzleList(self._members[key], self._file)
+        if not isinstance(key, str):
+            return self._members[key]
+        for each in self._members:
+            if _plain(key) in (_plain(each.name), _plain(each.kernel)):
+                return each
+        names = [each.name for each in self._members]
+        hint = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(key, names, 1))
+        raise ArgumentError(f"There is no puzzle {key!r}.{hint} There are: {', '.join(names)}.")
+
+    def __contains__(self, value: object) -> bool:
+        return any(value in (each, each.name) for each in self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __repr__(self) -> str:
+        width = max((len(each.name) for each in self._members), default=0)
+        return "\n".join(f"{each.name:{width}}  {each.topic}".rstrip() for each in self._members)
+
+
+def puzzles(file: str | os.PathLike[str] | None = None) -> PuzzleList:
+    """The built-in puzzles, or those that a Python `file` holds in its variables, alone or in lists."""
+    if file is None:
+        return PuzzleList(PUZZLES)
+    path = Path(file)
+    if path.suffix != ".py" or not path.is_file():
+        raise ArgumentError(f"Puzzles are read from a .py file, and {path.absolute()} is none.")
+    found = PuzzleList(_puzzles_among(runpy.run_path(str(path)).values()), path)
+    if not found:
+        raise ArgumentError(f"{path} has no puzzle. Assign each to a variable, as in `mine = hpc.Puzzle(...)`.")
+    return found
+
+
+def puzzle(name: str) -> Puzzle:
+    """One of the built-in puzzles, which `hpc.puzzles()` lists."""
+    return puzzles()[str(name)]
+
+
+def _puzzles_among(values: Iterable[Any]) -> Iterator[Puzzle]:
+    for value in values:
+        members = value if isinstance(value, list | tuple | PuzzleList) else [value]
+        yield from (each for each in members if isinstance(each, Puzzle))
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "-").replace(" ", "-")

@@ -1,0 +1,103 @@
+"""Tells a wrong answer by its first wrong element, and guesses the cause from the pattern of the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hpc_magic.course.footprints import touches
+from hpc_magic.course.grade import Attempt, Problem
+
+_ELEMENTS_NAMED = 4
+_ENOUGH_FOR_A_PATTERN = 8
+
+
+def explain(attempt: Attempt, attempts: Sequence[Attempt]) -> Problem:
+    """The problem of `attempt`, which is the first of `attempts` to have a wrong element."""
+    case = attempt.case
+    name = next(iter(attempt.wrong))
+    shown, wrong, got = attempt.names[name], attempt.wrong[name], attempt.arrays[name].ravel()
+    first = int(wrong[0])
+    touched = attempt.touches(name)
+    stores = touched[touched["writes"]]
+    writers = stores[stores["element"] == first]
+    lines = (int(writers[-1]["line"]),) if len(writers) and writers[-1]["line"] else ()
+    if name not in case.expected:
+        text = f"With {case.label}, the kernel changes {shown}[{first}], which is an input."
+        return Problem("values", text, "Leave inputs as they are, and work in variables or shared memory.", lines)
+    if not attempt.trace.arrays[shown].stores and not attempt.trace.bad_accesses:
+        return Problem("values", f"With {case.label}, the kernel never writes {shown}.")
+    answer = case.expected[name].ravel()[first]
+    text = f"With {case.label}, {shown} is wrong in {len(wrong):,} of {got.size:,} places. "
+    if len(writers):
+        story = _story(attempt, int(writers[-1]["block"]), int(writers[-1]["thread"]))
+        text += f"{shown}[{first}] is {got[first]!s}, not {answer!s}: {story}."
+    elif attempt.trace.recording.complete:
+        text += f"{shown}[{first}] should be {answer!s}, but no thread writes it."
+    else:
+        text += f"{shown}[{first}] is {got[first]!s}, not {answer!s}."
+    hints = [next(_causes(attempt, name), ""), _sizes_that_work(attempts)]
+    return Problem("values", text, " ".join(filter(None, hints)), lines)
+
+
+def _story(attempt: Attempt, block: int, thread: int) -> str:
+    """Who wrote an element, and what else that thread did."""
+    trace, read = attempt.trace, []
+    for array in trace.arrays.values():
+        touched = touches(trace, array.name)
+        own = touched[(touched["block"] == block) & (touched["thread"] == thread) & ~touched["writes"]]
+        read += [array.element(int(element)) for element in np.unique(own["element"])]
+    listed = ", ".join(read[:_ELEMENTS_NAMED]) or "no array"
+    more = f" and {len(read) - _ELEMENTS_NAMED} more" if len(read) > _ELEMENTS_NAMED else ""
+    return f"it comes from {trace.subject.thread_name(block, thread)}, which reads {listed}{more}"
+
+
+def _causes(attempt: Attempt, name: str) -> Iterator[str]:
+    """Likely causes, the most telling first."""
+    if attempt.trace.recording.complete:
+        yield from _causes_in_accesses(attempt, name)
+    if attempt.arrays[name].size >= _ENOUGH_FOR_A_PATTERN:
+        yield from _causes_in_values(attempt, name)
+
+
+def _causes_in_accesses(attempt: Attempt, name: str) -> Iterator[str]:
+    case, subject, wrong = attempt.case, attempt.trace.subject, attempt.wrong[name]
+    touched = attempt.touches(name)
+    stores = touched[touched["writes"]]
+    if not np.isin(wrong, stores["element"]).all():
+        first, second = (set(stores[stores["block"] == block]["element"].tolist()) for block in (0, 1))
+        if first and first == second:
+            yield "Blocks 0 and 1 write the same elements: the index must depend on the block as well as the thread."
+        if len(set(stores["element"].tolist())) == subject.blocks * subject.threads < case.expected[name].size:
+            yield "There are fewer threads than elements, so each thread must loop over several."
+        yield "Some elements are left out: look at the guard, and at how the index is worked out."
+    if name not in case.inputs and not touched["writes"].all() and not touched[0]["writes"]:
+        yield "The output is read before it is written, and it does not start at zero."
+    culprits = stores[np.isin(stores["element"], wrong)]
+    if subject.blocks > 1 and len(wrong) < attempt.arrays[name].size:
+        blocks, threads = set(culprits["block"].tolist()), set(culprits["thread"].tolist())
+        if len(blocks) > 1 and threads <= {0, subject.threads - 1}:
+            yield "Only threads at the edge of a block go wrong: they need elements that belong to the next block."
+        if blocks == {subject.blocks - 1}:
+            yield "Only the last block goes wrong: think about what its spare threads contribute."
+        if blocks == set(range(1, subject.blocks)):
+            yield "Only block 0 is right: an index uses the thread's place in its block, not in the grid."
+
+
+def _causes_in_values(attempt: Attempt, name: str) -> Iterator[str]:
+    got, answer = attempt.arrays[name], attempt.case.expected[name]
+    flat, right = got.ravel(), answer.ravel()
+    if answer.ndim == 2 and np.allclose(flat, answer.T.ravel()):
+        yield "The result is transposed: x counts columns and y counts rows."
+    if np.allclose(flat[1:], right[:-1]) or np.allclose(flat[:-1], right[1:]):
+        yield "The values are right, but one place off."
+    if np.allclose(flat, -right.astype(np.float64)):
+        yield "Every value has the wrong sign."
+    if answer.dtype.kind == "f" and np.array_equal(flat, np.trunc(flat)) and np.any(right != np.trunc(right)):
+        yield "Every result is a whole number: a variable or a division is an integer one."
+
+
+def _sizes_that_work(attempts: Sequence[Attempt]) -> str:
+    right = [attempt.case.label for attempt in attempts if not attempt.wrong]
+    return f"It is right with {'; '.join(right)}. Does it assume a size?" if right else ""

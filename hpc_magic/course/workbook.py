@@ -1,0 +1,83 @@
+"""Writes puzzles as a notebook for students to fill in."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hpc_magic.course.puzzle import Puzzle
+from hpc_magic.errors import ArgumentError
+
+_INTRODUCTION = """\
+# Puzzles
+
+Fill in each kernel, run its cell, and run the cell below it. Grading happens on the simulator, so it needs no GPU, \
+and a kernel that crashes or never ends does no harm. It has three stages:
+
+1. **Values.** The kernel runs at every listed size, on new data each time.
+2. **Check.** It must have no overrun, race, unset read or skipped barrier, even if the values came out right.
+3. **Budget.** Some puzzles limit the memory traffic.
+
+The grader launches the kernel for you, rounding the threads up to whole blocks. Matrices lie row after row. \
+An output holds leftovers until you write it, unless the puzzle says otherwise. \
+Keep each kernel's name, since marking looks for it.
+
+Either language will do. `print(puzzles[0].starter("opencl"))` gives a first line for a `%%opencl` cell, \
+and `"cuda"` one for `%%cuda`.
+
+| | CUDA | OpenCL |
+|---|---|---|
+| Index in the block | `threadIdx.x` | `get_local_id(0)` |
+| The block's index | `blockIdx.x` | `get_group_id(0)` |
+| Threads in a block | `blockDim.x` | `get_local_size(0)` |
+| Blocks in the grid | `gridDim.x` | `get_num_groups(0)` |
+| An array that a block shares | `__shared__ float s[64];` | `__local float s[64];` |
+| Wait for the block | `__syncthreads();` | `barrier(CLK_LOCAL_MEM_FENCE);` |
+| Add with no race | `atomicAdd(&n, 1);` | `atomic_add(&n, 1);` |"""
+
+
+def build(puzzles: Sequence[Puzzle], language: str, file: Path | None = None) -> dict[str, Any]:
+    """The notebook's JSON. A teacher's `file` of puzzles must be handed out beside it."""
+    origin = json.dumps(file.name, ensure_ascii=False) if file else ""
+    cells = [
+        ("markdown", _INTRODUCTION),
+        ("code", f"%load_ext hpc_magic\nimport hpc_magic as hpc\n\npuzzles = hpc.puzzles({origin})"),
+    ]
+    for number, puzzle in enumerate(puzzles, 1):
+        cells += [
+            ("markdown", _statement(number, puzzle)),
+            ("code", f"%%{language} -q\n{puzzle.starter(language)}"),
+            ("code", f'puzzles["{puzzle.name}"].grade({puzzle.kernel})'),
+        ]
+    return {
+        "cells": [_cell(index, kind, text) for index, (kind, text) in enumerate(cells)],
+        "metadata": {
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+            "language_info": {"name": "python"},
+        },
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+
+
+def save(notebook: dict[str, Any], path: Path) -> None:
+    """Write a notebook, but never over a file."""
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(json.dumps(notebook, indent=1, ensure_ascii=False, sort_keys=True) + "\n")
+    except OSError as error:
+        raise ArgumentError(f"Cannot create {path}: {error.strerror}. Choose another name.") from None
+
+
+def _statement(number: int, puzzle: Puzzle) -> str:
+    title = f"## {number}. {puzzle.name}" + (f": {puzzle.topic}" if puzzle.topic else "")
+    terms = "\n".join(f"- **{name}:** {text}" for name, text in puzzle.terms.items())
+    hint = [f"<details><summary>Hint</summary>\n\n{puzzle.hint}\n\n</details>"] if puzzle.hint else []
+    return "\n\n".join([title, puzzle.statement, terms, *hint])
+
+
+def _cell(index: int, kind: str, text: str) -> dict[str, Any]:
+    cell = {"cell_type": kind, "id": f"cell-{index}", "metadata": {}, "source": text.splitlines(keepends=True)}
+    return {**cell, "execution_count": None, "outputs": []} if kind == "code" else cell
