@@ -1,13 +1,15 @@
 """The simulator, with its bounds checks, beside CPU OpenCL runtimes and Numba's simulator.
 
-Run: python benchmarks/simulator.py [opencl] [numba] [cores] [compile] [growth]
+Run: python benchmarks/simulator.py [opencl] [numba] [cores] [compile] [growth] [interrupt]
 """
 
 import importlib.util
 import os
+import signal
 import statistics
 import sys
 import tempfile
+import threading
 import time
 import tracemalloc
 
@@ -146,7 +148,32 @@ def growth():
     )
 
 
-PARTS = {"opencl": against_opencl, "numba": against_numba, "cores": cores, "growth": growth, "compile": first_result}
+def interrupt():
+    endless = hpc.compile("__global__ void k(int* x) { while (!x[1]) x[0]++; }", "cuda", device="cuda:sim").k
+    delays, sent = [], []
+
+    def press():
+        sent.append(time.perf_counter())
+        signal.raise_signal(signal.SIGINT)
+
+    for _ in range(10):
+        event = endless[1000, 256](hpc.zeros(2, "i4", device="cuda:sim"))
+        threading.Timer(0.12, press).start()
+        try:
+            event.wait()
+        except KeyboardInterrupt:
+            delays.append(time.perf_counter() - sent[-1])
+    print(f"an interrupt stops an endless kernel after at worst {max(delays) * 1e3:.1f} ms, target <= 100")
+
+
+PARTS = {
+    "opencl": against_opencl,
+    "numba": against_numba,
+    "cores": cores,
+    "growth": growth,
+    "interrupt": interrupt,
+    "compile": first_result,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -102,7 +102,7 @@ class Binding:
             if origin.parameter.points_to == "shared":
                 return self.at(abi.SHARED_WINDOW + self._pointer_at(offset))
             window = memory.find(self._pointer_at(offset))
-            return window and self._of_window(window, offset)
+            return self._of_window(window, offset) if window else None
         if origin.space in ("shared", "local"):
             return (self.shared if origin.space == "shared" else self.local)[self._kernel.arrays.place(origin).number]
         if origin.space != "param":
@@ -123,7 +123,7 @@ class Binding:
             arrays = self.shared if slot == abi.SHARED_SLOT else self.local
             return arrays[index] if 0 <= index < len(arrays) else None
         window = memory.find(address, ANYWHERE if slot > abi.LOCAL_SLOT else abi.NEARBY)
-        return window and self.globals(everything=False).get(window, self._of_window(window))
+        return self.globals(everything=False).get(window, self._of_window(window)) if window else None
 
     def _of_window(self, window: Window, offset: int | None = None) -> Bound:
         variable = self._kernel.module.unit.variables.get(window.name)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from hpc_magic.simulator import memory, target
 from hpc_magic.simulator.executable import runtime
@@ -27,6 +29,8 @@ class _Heap:
     def __init__(self) -> None:
         self._blocks: dict[int, memory.Window] = {}
         self._used = 0
+        self._just_freed: deque[memory.Window] = deque(maxlen=64)
+        """Their host memory stays for a while: another worker may have checked a racing access already."""
 
     def allocate(self, nbytes: int) -> int:
         if not 0 <= nbytes <= target.HEAP_BYTES - self._used - 64:
@@ -41,6 +45,7 @@ class _Heap:
         if window is not None:
             self._used -= window.nbytes + 64
             window.close()
+            self._just_freed.append(window)
         return window is not None or not address
 
 
@@ -59,12 +64,14 @@ class HostCalls:
         self.failures: dict[int, str] = {}
         """By frame, what a thread did wrong, as the end of a sentence."""
         self.error: BaseException | None = None
+        self.dropped: list[int] = []
+        """Lanes whose printf came just as the output was cut off. The runtime counts the later ones."""
         self._spots = spots
         self._launch = launch
         self._printed: list[tuple[int, bytes]] = []
         self._room = MAX_OUTPUT_BYTES
 
-    def callback(self) -> ctypes._CFuncPtr:
+    def callback(self) -> Any:
         """What native code calls. The caller keeps it alive."""
         return _Callback(self._serve)
 
@@ -100,7 +107,7 @@ class HostCalls:
 
     def _print(self, frame: Frame, lane: int, template: int, arguments: int) -> None:
         if self._launch.muted:
-            self._launch.dropped += 1
+            self.dropped.append(lane)
             return
         text, frame.results[lane] = format_call(
             _string(frame, lane, template),

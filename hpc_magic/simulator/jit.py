@@ -5,20 +5,23 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from typing import Any
+from typing import Any, Literal
 
 import llvmlite.binding as llvm
+
+from hpc_magic.simulator import soft_halves
 
 _lock = threading.RLock()
 
 
 @functools.cache
 def processor() -> tuple[str, str]:
-    """The name and features that code is made for. HPC_MAGIC_SIM_CPU names an older processor, such as `haswell`."""
+    """The name and features that code is made for. HPC_MAGIC_SIM_CPU gives others, as in `haswell,+avx2`."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     if chosen := os.environ.get("HPC_MAGIC_SIM_CPU"):
-        return chosen, ""
+        name, _, features = chosen.partition(",")
+        return name, features
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # Some systems do not say; the name then implies the features.
@@ -49,10 +52,12 @@ def _machine(level: int) -> Any:
     return target.create_target_machine(cpu=name, features=features, opt=level, jit=True)
 
 
-def compile_ir(text: str, effort: str) -> bytes:
-    """An object file. `effort` is `full` for libraries, `kernel` for a few cheap passes, or `least`."""
+def compile_ir(text: str, effort: Literal["full", "kernel"]) -> bytes:
+    """An object file. Libraries get all of LLVM's passes, and kernels, which a user waits for, a few cheap ones."""
+    if "half" in text and llvm.get_process_triple().startswith("x86") and not has_feature("f16c"):
+        text += soft_halves.IR
     with _lock:
-        machine = _machine({"full": 2, "kernel": 1, "least": 0}[effort])
+        machine = _machine(2 if effort == "full" else 1)
         context = llvm.create_context()
         with llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -97,7 +97,8 @@ class Job:
     @property
     def dropped(self) -> int:
         """The printf calls that were ignored once the output was too long."""
-        return self._launch.dropped if self._observer is None or getattr(self._observer, "prints", False) else 0
+        prints = self._observer is None or getattr(self._observer, "prints", False)
+        return self._launch.dropped + len(self._calls.dropped) if prints else 0
 
     @property
     def fraction(self) -> float:
@@ -151,8 +152,8 @@ class Job:
         launch.local_arrays = launch.shared_arrays + Array.SIZE * launch.shared_count
         launch.origins = launch.local_arrays + Array.SIZE * launch.local_count
         launch.slots, launch.observer = memory.TABLE_ADDRESS, _NO_CALLBACKS.pointer
-        if ranges := memory.host_ranges():
-            launch.ranges, launch.range_count = self._keep(np.array(ranges, np.int64)), len(ranges)
+        if len(ranges := memory.host_ranges()):
+            launch.ranges, launch.range_count = self._keep(ranges), len(ranges)
         if executable.calls_host:
             self._kept.append(callback := self._calls.callback())
             launch.host_call = ctypes.cast(callback, ctypes.c_void_p).value or 0

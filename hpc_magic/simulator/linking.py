@@ -207,7 +207,8 @@ class _Linker:
             yield from self._host_call(call, name, results, arguments)
             return
         callee = self._routines[name].instance if name in self._routines else _Instance(self._code[name])
-        before, after = [], []
+        before: list[Instruction] = []
+        after: list[Instruction] = []
         for pieces, variable in zip(arguments, callee.code.function.parameters, strict=True):
             before += _pass_on(call, pieces, callee.pieces(variable))
         for pieces, variable in zip(results, callee.code.function.results, strict=False):

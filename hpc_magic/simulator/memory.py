@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import ctypes
+import functools
+import itertools
 import weakref
 from typing import Any
 
@@ -24,6 +27,8 @@ _unused_slots = iter(range(abi.FIRST_FREE_SLOT, abi.SLOT_COUNT))
 _freed_slots: collections.deque[int] = collections.deque()
 _open: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
 _host_ranges: dict[int, int] = {}
+_changes = itertools.count()
+_version = next(_changes)
 TABLE_ADDRESS = _table.ctypes.data
 
 
@@ -53,13 +58,14 @@ class Window:
         _open[slot] = self
         if address is not None:
             _host_ranges[slot] = address
+            _note_change()
 
     @property
     def bytes(self) -> NDArray[np.uint8]:
         """The memory itself, which keeps its owner alive."""
         view = (ctypes.c_uint8 * self.nbytes).from_address(self.host)
         view.__dict__["owner"] = self.owner
-        return np.frombuffer(view, np.uint8)
+        return np.frombuffer(memoryview(view), np.uint8)
 
     def close(self) -> None:
         """Make its addresses fault. No kernel that uses it may be running."""
@@ -67,7 +73,8 @@ class Window:
         if slot:
             _table[slot] = 0
             _open.pop(slot, None)
-            _host_ranges.pop(slot, None)
+            if _host_ranges.pop(slot, None) is not None:
+                _note_change()
             _freed_slots.append(slot)
 
     def __del__(self) -> None:
@@ -91,10 +98,20 @@ def windows() -> list[Window]:
     return [window for reference in _open.valuerefs() if (window := reference()) is not None]
 
 
-def host_ranges() -> list[int]:
-    """The slots of the windows that lie in the host's address space, by address."""
+def _note_change() -> None:
+    global _version
+    _version = next(_changes)
+
+
+@functools.lru_cache(maxsize=1)
+def _sorted_ranges(version: int) -> tuple[list[int], NDArray[np.int64]]:
     ranges = _host_ranges.copy()
-    return sorted(ranges, key=ranges.__getitem__)
+    return sorted(ranges.values()), np.array(sorted(ranges, key=ranges.__getitem__), np.int64)
+
+
+def host_ranges() -> NDArray[np.int64]:
+    """The slots of the windows that lie in the host's address space, by address."""
+    return _sorted_ranges(_version)[1]
 
 
 def find(address: int, slack: int = 0) -> Window | None:
@@ -102,6 +119,8 @@ def find(address: int, slack: int = 0) -> Window | None:
     if address >> abi.SLOT_BITS >= abi.SHARED_SLOT:
         candidates = [_open.get(address >> abi.SLOT_BITS)]
     else:
-        candidates = [_open.get(slot) for slot in _host_ranges.copy()]
+        starts, slots = _sorted_ranges(_version)
+        after = bisect.bisect(starts, address)
+        candidates = [_open.get(slot) for slot in slots[max(after - 1, 0) : after + 1].tolist()]
     gaps = {max(w.address - address, address - w.address - w.nbytes + 0.5): w for w in candidates if w is not None}
     return gaps[min(gaps)] if gaps and min(gaps) < slack + 1 else None

@@ -11,7 +11,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from hpc_magic.simulator import cfg, matrix
+from hpc_magic.simulator import cfg, matrix, mbarrier
 from hpc_magic.simulator.ir import (
     BITS,
     Address,
@@ -97,7 +97,7 @@ class Normalized:
         if guard is None or instruction.op in ("bra", "ret", "exit"):
             return self._rewritten(instruction)
         plain = dataclasses.replace(instruction, guard=None)
-        is_pure = instruction.op not in cfg.NOT_REPEATABLE and instruction.op not in _CONTROL
+        is_pure = instruction.op not in cfg.NOT_REPEATABLE and instruction.op not in (*_CONTROL, "mbarrier")
         if is_pure and len(plain.results) == 1 and "cc" not in plain.modifiers:
             old = plain.results[0]
             plain.results = [Register("guarded", old.bits)]
@@ -121,6 +121,8 @@ class Normalized:
             return self._barrier(instruction)
         if op == "cp" and "async" in instruction.modifiers and "bulk" not in instruction.modifiers:
             return self._copy(instruction)
+        if op == "mbarrier":
+            return mbarrier.expand(instruction)
         if op in ("wmma", "mma", "ldmatrix"):
             return matrix.expand(instruction)
         if "cc" in instruction.modifiers or op in ("addc", "subc", "madc"):
@@ -202,9 +204,9 @@ class Normalized:
 
     def _copy(self, copy: Instruction) -> Iterator[Instruction]:
         """`cp.async` is done at once, which leaves nothing to commit or wait for."""
-        if "mbarrier" in copy.modifiers:
-            raise Refusal("mbarrier objects (cuda::barrier)", copy.place)
-        if "shared" not in copy.modifiers:
+        if "noinc" in copy.modifiers:
+            yield from mbarrier.expand(copy)
+        if "shared" not in copy.modifiers or "mbarrier" in copy.modifiers:
             return
         target, source, offset, size, *rest = copy.sources[: -1 if "L2::cache_hint" in copy.modifiers else None]
         assert isinstance(offset, Immediate) and isinstance(size, Immediate)

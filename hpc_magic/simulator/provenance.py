@@ -39,10 +39,10 @@ class Provenance:
         while changed:
             changed = False
             for instruction in instructions:
-                found = self._of_result(instruction)
-                for result in instruction.results if found else ():
+                origin = self._of_result(instruction)
+                for result in instruction.results if origin else ():
                     old = self._origins.get(result)
-                    self._origins[result] = new = self._either(old, found) or _UNKNOWN
+                    self._origins[result] = new = self._either(old, origin) or _UNKNOWN
                     changed |= new != old
 
     def of(self, operand: Operand) -> Origin | None:

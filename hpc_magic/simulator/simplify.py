@@ -67,8 +67,7 @@ def remove_dead_code(graph: Graph) -> None:
 def _has_effect(instruction: Instruction) -> bool:
     if instruction.op == "ld":
         return instruction.space != "param"
-    # An unknown instruction must be refused, not dropped.
-    return not instruction.results or instruction.op in cfg.SIDE_EFFECTS or instruction.op == "mbarrier"
+    return not instruction.results or instruction.op in cfg.SIDE_EFFECTS
 
 
 def specials(graph: Graph) -> set[str]:

@@ -22,10 +22,12 @@ def digest(values):
     return hashlib.sha256(values.astype("<u8").tobytes()).hexdigest()[:10]
 
 
-def answers(case, device, options=()):
+def answers(case, device):
     """The results, by name, of a group of instructions or of a seed's kernel."""
+    # Unoptimised code must give the same answers, by way of calls, generic addresses and local variables.
+    options = ["-G"] if device == "cuda:sim" and isinstance(case, int) and case % 4 == 3 else []
     if case in instruction_forms.GROUPS:
-        kernel = hpc.compile(instruction_forms.source(case), "cuda", device=device, options=options).kernel
+        kernel = hpc.compile(instruction_forms.source(case), "cuda", device=device).kernel
         return instruction_forms.run(case, kernel)
     generator = random_kernels.Generator(case)
     kernel = hpc.compile(generator.source(), "cuda", device=device, options=["--fmad=false", "-w", *options]).kernel

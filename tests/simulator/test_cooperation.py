@@ -11,7 +11,8 @@ def test_counting_barriers_and_threads_that_have_left(build, options):
         """
         __global__ void k(int* out) {
             int t = threadIdx.x;
-            int count = __syncthreads_count(t % 3 == 0), all = __syncthreads_and(t < 99), any = __syncthreads_or(t == 77);
+            int count = __syncthreads_count(t % 3 == 0);
+            int all = __syncthreads_and(t < 99), any = __syncthreads_or(t == 77);
             if (t >= 70) return;
             __syncthreads();
             out[t] = count + 100 * all + 1000 * any;
@@ -44,6 +45,30 @@ def test_named_barriers_pass_values_from_a_producer(build):
     out = np.zeros(32, "i4")
     kernel[1, 64](out)
     assert out.tolist() == [10 * (31 - lane) for lane in range(32)]
+
+
+def test_a_barrier_object_in_shared_memory(build):
+    kernel = build(
+        """
+        #include <cuda_awbarrier_primitives.h>
+        __global__ void k(int* x) {
+            __shared__ __mbarrier_t barrier;
+            __shared__ int box[2][96];
+            int t = threadIdx.x, value = x[t];
+            if (!t) __mbarrier_init(&barrier, 96);
+            __syncthreads();
+            for (int round = 0; round < 3; round++) {
+                box[round % 2][t] = value;
+                if (round == 1 && t >= 64) { __mbarrier_arrive_and_drop(&barrier); return; }
+                for (auto token = __mbarrier_arrive(&barrier); !__mbarrier_test_wait(&barrier, token););
+                value = box[round % 2][(t + 40) % (round == 2 ? 64 : 96)];
+            }
+            x[t] = value;
+        }"""
+    ).k
+    x, t = np.arange(96, dtype="i4"), np.arange(64)
+    kernel[1, 96](x)
+    assert np.array_equal(x[:64], ((t + 40) % 64 + 80) % 96)
 
 
 def test_lanes_meet_from_different_branches(build, options):
@@ -100,7 +125,8 @@ def test_every_atomic_from_all_cores(build, options):
             atomicSub(i + 1, 2), atomicMin(i + 2, 5 - t), atomicMax(i + 3, t - 5), atomicAdd(&own, 1);
             atomicInc(u, 6), atomicDec(u + 1, 6), atomicOr(u + 2, 1 << t % 20), atomicAnd(u + 3, ~(1 << t % 20));
             atomicXor(u + 4, t * t), atomicMax(u + 5, 0u - t), atomicExch(u + 6, 9);
-            atomicAdd(w, 1ull << 33), atomicMin((long long*)w + 1, -1ll * t), atomicAdd(f + t % 2, 0.5f), atomicAdd(d, 0.25);
+            atomicAdd(w, 1ull << 33), atomicMin((long long*)w + 1, -1ll * t);
+            atomicAdd(f + t % 2, 0.5f), atomicAdd(d, 0.25);
             unsigned long long seen = w[2], assumed;
             do seen = atomicCAS(w + 2, assumed = seen, seen + 3); while (seen != assumed);
             __syncthreads();
@@ -199,9 +225,10 @@ def test_cub_s_block_and_warp_primitives(build):
         __global__ void k(int* keys, float* sum, int* scanned) {
             using Sort = cub::BlockRadixSort<int, 64, 2>;
             using Reduce = cub::BlockReduce<float, 64>;
-            __shared__ union { Sort::TempStorage sort; Reduce::TempStorage reduce; cub::WarpScan<int>::TempStorage scan; } room;
+            using Scan = cub::WarpScan<int>;
+            __shared__ union { Sort::TempStorage sort; Reduce::TempStorage reduce; Scan::TempStorage scan; } room;
             int t = threadIdx.x, own[2] = {keys[2 * t], keys[2 * t + 1]};
-            cub::WarpScan<int>(room.scan).ExclusiveSum(t, scanned[t]);
+            Scan(room.scan).ExclusiveSum(t, scanned[t]);
             float total = Reduce(room.reduce).Sum(float(own[0] + own[1]));
             if (!t) *sum = total;
             __syncthreads();
@@ -236,7 +263,8 @@ def test_tensor_core_tiles(build, shape, factor, stored, total, dtypes):
             fragment<matrix_a, {m}, {n}, {k}, {factor}, row_major> left;
             fragment<matrix_b, {m}, {n}, {k}, {factor}, col_major> right;
             fragment<accumulator, {m}, {n}, {k}, {total}> sum;
-            load_matrix_sync(left, a, 32), load_matrix_sync(right, b, {k}), load_matrix_sync(sum, c, {n}, mem_row_major);
+            load_matrix_sync(left, a, 32), load_matrix_sync(right, b, {k});
+            load_matrix_sync(sum, c, {n}, mem_row_major);
             mma_sync(sum, left, right, sum);
             for (int i = 0; i < sum.num_elements; i++) sum.x[i] += sum.x[i];
             store_matrix_sync(d, sum, {m}, mem_col_major);
@@ -264,7 +292,8 @@ def test_mma_and_ldmatrix_have_the_documented_layout(build):
                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]) : "r"(row_of_a) : "memory");
             asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];"
                 : "=r"(y[0]), "=r"(y[1]) : "r"(row_of_b) : "memory");
-            asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+            asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
                 : "+f"(z[0]), "+f"(z[1]), "+f"(z[2]), "+f"(z[3])
                 : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));
             for (int i = 0; i < 4; i++) d[(t / 4 + i / 2 * 8) * 8 + t % 4 * 2 + i % 2] = z[i];

@@ -60,7 +60,9 @@ def test_a_view_ends_where_its_neighbour_begins(build):
 
 
 def test_endless_recursion_is_a_fault(build, options):
-    source = "__device__ int f(int n) { return n == -1 ? 0 : f(n + 1) / f(n + 2) + n; }\n__global__ void k(int* x) { *x = f(*x); }"
+    source = """
+        __device__ int f(int n) { return n == -1 ? 0 : f(n + 1) / f(n + 2) + n; }
+        __global__ void k(int* x) { *x = f(*x); }"""
     with pytest.raises(hpc.KernelFault, match="overflows its call stack"):
         build(source, options).k[2, 64](np.zeros(1, "i4"))
 
@@ -117,7 +119,7 @@ def test_a_long_launch_shows_progress(build, monkeypatch):
     ("statement", "feature"),
     [
         ("x[1] = tex1Dfetch<float>(n, 0);", "textures"),
-        ('asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(n));', "mbarrier"),
+        ('asm volatile("barrier.cluster.arrive;");', "clusters"),
         ('asm volatile("vadd4.u32.u32.u32 %0, %1, %1, %1;" : "=r"(table[0]) : "r"(n));', "the instruction `vadd4"),
     ],
 )

@@ -16,7 +16,7 @@ from hpc_magic.simulator.launch import Job
 
 _MAX_QUEUED = 1024
 _GRACE_SECONDS = 0.05
-_SECONDS_BETWEEN_LOOKS = 0.05
+_SECONDS_BETWEEN_LOOKS = 0.025
 
 
 @dataclass(eq=False)

@@ -38,8 +38,6 @@ def lower_block(context: Context, block: Block, mask: Value) -> None:
 
 def _compute(context: Context, instruction: Instruction) -> None:
     """An instruction that only computes. Unless its lanes differ freely, it is done once, for lane 0."""
-    if instruction.op == "mbarrier":
-        raise Refusal("mbarrier objects (cuda::barrier)")
     kind = instruction.types[-1] if instruction.types else "pred"
     if kind == "b128" or (instruction.op == "cvt" and len(instruction.types) != 2):
         raise refusal(instruction)

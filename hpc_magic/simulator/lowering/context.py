@@ -216,8 +216,9 @@ class Context:
         held, (pointer, element, lanes) = self._held[register], self._home(register)
         if not self.analysis.shape(register).varying:
             pointer.store(held.value)
-            if held.narrow:
-                self._home(register, of_narrow=True)[0].store(held.narrow)
+            if self.analysis.shape(register).scale:
+                # This block may know that the value cannot wrap, as one in the middle of the range cannot.
+                self._home(register, of_narrow=True)[0].store(held.narrow or self.code.constant(1 << 31, "i32"))
             return
         value = self.vector(held) if lanes else self.vector(held).reinterpret(element)
         if self.analysis.must_blend(register, self.block):

@@ -11,7 +11,7 @@ from hpc_magic.simulator.lowering.operation import Operation, Table, refusal
 TABLE = Table()
 FLOATS = {"f16", "bf16", "f32", "f64", "f16x2", "bf16x2", "tf32"}
 ROUNDINGS = ("rn", "rz", "rm", "rp")
-_TO_WHOLE = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
+_TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _EXPONENT_MASK = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0x7F800000, "f64": 0x7FF << 52}
 
 

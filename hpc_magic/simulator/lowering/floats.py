@@ -157,7 +157,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 def _exp2(x: Value) -> Value:
     inside = x.compare("ogt", -152).select(x.compare("olt", 129).select(x, 129), -152)
-    whole = inside.intrinsic("roundeven")
+    whole = inside.intrinsic("rint")
     fraction = _polynomial(inside - whole, [math.log(2) ** n / math.factorial(n) for n in range(8)])
     # Two factors, so that neither overflows and a subnormal result is rounded once.
     power = whole.convert("fptosi", "i32")
@@ -181,7 +181,7 @@ def _log2(x: Value) -> Value:
 def _sine(x: Value, quarter_turns: int) -> Value:
     half_turns = x.convert("fpext", "double") * (1 / math.pi)
     half_turns = half_turns + quarter_turns / 2 if quarter_turns else half_turns
-    whole = half_turns.intrinsic("roundeven")
+    whole = half_turns.intrinsic("rint")
     is_odd = (whole * 0.5).intrinsic("floor").compare("one", whole * 0.5)
     rest = (half_turns - whole).convert("fptrunc", "float")
     result = rest * _polynomial(

@@ -27,7 +27,7 @@ _MAX_GROUP_SPAN = 16 << 10
 _WRITES = {"st", "atom", "red", "fence", "host"}
 OPERATIONS = {
     "add": abi.ADD, "and": abi.AND, "or": abi.OR, "xor": abi.XOR, "exch": abi.EXCHANGE, "cas": abi.COMPARE,
-    "inc": abi.INCREMENT, "dec": abi.DECREMENT, "min": abi.MIN, "max": abi.MAX,
+    "inc": abi.INCREMENT, "dec": abi.DECREMENT, "min": abi.MIN, "max": abi.MAX, "arrive": abi.ARRIVE,
 }  # fmt: skip
 _FLOAT_SUMS = {"f32": abi.ADD_F32_FLUSHED, "f64": abi.ADD_F64, "f16": abi.ADD_F16, "bf16": abi.ADD_BF16}
 
@@ -122,10 +122,10 @@ class Memory:
         context, element, count = self._context, f"i{BITS[load.types[0]]}", len(load.results)
         item, source = BITS[load.types[0]] // 8, load.sources[0]
         if load.reads_parameter and isinstance(source, Address):
-            start = source.offset + load.offset
-            if 0 <= start <= source.variable.size - item * count:
-                start += context.parameters[source.variable].start
-                return [self._parameter(start + n * item, element) for n in range(count)]
+            offset = source.offset + load.offset
+            if 0 <= offset <= source.variable.size - item * count:
+                offset += context.parameters[source.variable].start
+                return [self._parameter(offset + n * item, element) for n in range(count)]
         address = context.held(source)
 
         def by_lane() -> list[Value]:

@@ -47,6 +47,9 @@ def _combine_rare(operation: int, size: int, old: int, operand: int) -> int:
     if operation == abi.MIN_SIGNED or operation == abi.MAX_SIGNED:
         spare = 64 - 8 * size
         return old if (old << spare < operand << spare) == (operation == abi.MIN_SIGNED) else operand
+    if operation == abi.ARRIVE:
+        left = old - operand
+        return left if left & 0xFFFFFFFF else (left ^ 1 << 63) + (left >> 32 & 0x7FFFFFFF)
     if operation == abi.ADD_F64:
         return _add_f64(old, operand)
     if operation == abi.ADD_F16:
