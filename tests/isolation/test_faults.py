@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -265,6 +266,19 @@ def test_freed_memory_goes_back_to_the_system(bench):
     big.free()
     assert bench.works()
     assert bench.shared_bytes() == before
+
+
+def test_a_large_transfer_is_whole_or_marked_partial(bench):
+    data, chance = np.arange((9 << 20) + 3, dtype="i4"), random.Random(2)
+    buffer = hpc.array(data, device=bench.device)
+    assert np.array_equal(buffer.read(), data)
+    for _ in range(10):
+        buffer.fill(0)
+        with pytest.raises(KeyboardInterrupt), interrupt_after(chance.uniform(1e-4, 3e-3)):
+            buffer.write(data)
+            time.sleep(1)
+        if buffer.locations[bench.device.id] != "partial":
+            assert is_whole(buffer) or not buffer.read().any()
 
 
 def test_many_buffers_need_no_descriptors(bench):

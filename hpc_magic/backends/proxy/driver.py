@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hpc_magic.backend import Bytes, DeviceSpec, Driver, Fault, Geometry, Launcher, Program
-from hpc_magic.backends.proxy import headroom
+from hpc_magic.backends.proxy import copying, headroom
 from hpc_magic.backends.proxy.handles import Code, Handle, Launch, Marker, Memory, Move, Pointer, Stream
 from hpc_magic.backends.proxy.protocol import number_format
 from hpc_magic.backends.proxy.session import Session
@@ -88,7 +88,12 @@ class ProxyDriver(Driver):
         with session.lock:
             session.finish_downloads_into(data)
             if memory.block is not None and self._clears_way(stream, memory, blocking):
-                memory.block.array[offset : offset + data.size] = data
+                try:
+                    copying.copy(memory.block.array[offset : offset + data.size], data)
+                except BaseException as interrupt:
+                    if copying.is_one_step(data):
+                        raise
+                    raise Fault(interrupt, [memory]) from None
                 return
             pieces: list[Marker] = []
             has_begun = False
@@ -119,7 +124,7 @@ class ProxyDriver(Driver):
                 if blocking:
                     session.synchronize(stream)
                 if self._clears_way(stream, memory, blocking):
-                    out[:] = memory.block.array[offset : offset + out.size]
+                    copying.copy(out, memory.block.array[offset : offset + out.size])
                     return
             pieces: list[Marker] = []
             moves: list[Move] = []
