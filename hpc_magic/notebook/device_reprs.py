@@ -29,6 +29,11 @@ def whereabouts(device: Device) -> str | None:
     return "in a worker process" if device.isolated else None
 
 
+def compute_units(device: Device) -> int | None:
+    """How many it has, or None: WebGPU does not tell a GPU's, and its device then counts as one."""
+    return None if device.framework == "wgpu" and device.kind != "cpu" else device.compute_units
+
+
 def is_current(device: Device) -> bool:
     """Whether launches of its language go to it."""
     try:
@@ -44,7 +49,7 @@ def devices_html(devices: registry.DeviceList) -> Html:
             html.nowrap(html.code(device.id)),
             kind_badge(device),
             html.join([device.name, device._spec.machine and html.muted(whereabouts(device))], " "),
-            f"{device.compute_units:,}",
+            compute_units(device) or "–",
             html.nowrap(format_bytes(device.memory)),
             html.badge("in use", "good") if is_current(device) else "",
         )
@@ -69,7 +74,7 @@ def device_html(device: Device) -> Html:
         "kind": html.join([kind_badge(device), html.badge("in use", "good") if is_current(device) else None], " "),
         "platform": device.info.get("platform"),
         "runs": whereabouts(device),
-        "compute units": f"{device.compute_units:,}",
+        "compute units": compute_units(device),
         "memory": memory_bar(device),
         "largest block": f"{limits.max_threads:,} threads" if runs_kernels else None,
         "shared memory": f"{format_bytes(limits.max_shared)} a block" if runs_kernels else None,
@@ -133,7 +138,7 @@ def comparison_table(devices: Sequence[Device]) -> Html:
     ]
     measured = [_measurement(device) for device in devices]
     figures: list[tuple[str, list[Any], Callable[[float], str]]] = [
-        ("compute units", [device.compute_units for device in devices], "{:,}".format),
+        ("compute units", [compute_units(device) for device in devices], "{:,}".format),
         ("memory", [device.memory for device in devices], format_bytes),
         ("threads a block", [device._spec.limits.max_threads for device in devices], "{:,}".format),
         ("shared memory", [device._spec.limits.max_shared for device in devices], format_bytes),

@@ -11,7 +11,7 @@ from hpc_magic.core import registry
 from hpc_magic.core.device import Device
 from hpc_magic.errors import DeviceUnavailable, format_bytes
 from hpc_magic.notebook import html
-from hpc_magic.notebook.device_reprs import is_current, kind_badge
+from hpc_magic.notebook.device_reprs import compute_units, is_current, kind_badge
 from hpc_magic.notebook.help import TITLES
 from hpc_magic.notebook.picker_panes import HardwarePanes
 
@@ -81,7 +81,8 @@ class Picker(ipywidgets.VBox):  # type: ignore[misc]
             parts = [html.badge("no device", "warn"), *(cures or [str(error)])]
         else:
             menu.value = chosen.id
-            size = f"{html.count(chosen.compute_units, 'compute unit')} · {format_bytes(chosen.memory)}"
+            units = compute_units(chosen)
+            size = html.join([units and html.count(units, "compute unit"), format_bytes(chosen.memory)], " · ")
             parts = [kind_badge(chosen), html.muted(size), f"on {chosen._spec.machine}" if chosen._spec.machine else ""]
         menu.disabled = not devices
         self._summaries[language].value = str(html.join(parts, " "))

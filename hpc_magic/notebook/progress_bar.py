@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from IPython.display import DisplayHandle
 
@@ -19,7 +20,7 @@ class ProgressBar:
 
     def show(self, fraction: float) -> None:
         """Draw the bar with `fraction` of the work done."""
-        draw = self._output.display if self._first is None else self._output.update
+        draw: Callable[..., object] = self._output.display if self._first is None else self._output.update
         started, done_at_start = self._first = self._first or (time.monotonic(), fraction)
         words = f"{fraction:.0%}"
         if done_at_start < fraction < 1:
