@@ -23,7 +23,8 @@ class Error(Exception):
 
 
 def _is_users(filename: str) -> bool:
-    return not filename.startswith((_PACKAGE, "<hpc_magic")) and "site-packages" not in filename
+    is_library = {"site-packages", "dist-packages", "IPython"}.intersection(filename.split(os.sep))
+    return not (is_library or filename.startswith((_PACKAGE, "<hpc_magic")))
 
 
 def _worth_quoting(line: str | None) -> bool:

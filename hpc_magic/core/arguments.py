@@ -55,7 +55,9 @@ def check(signature: Signature, given: list[Any], device: Device) -> Arguments:
     for parameter, value in zip(signature.parameters, given, strict=True):
         try:
             values.append(_checked(signature, parameter, value))
-        except Mismatch as cure:
+        except Mismatch as mismatch:
+            is_tensor = type(value).__module__.startswith("torch")
+            cure = str(mismatch).replace(".astype(np.", ".to(torch.") if is_tensor else str(mismatch)
             raise ArgumentError(
                 f"{signature.name}: parameter `{parameter}` cannot take {describe(value)}. {cure}\n    {signature}"
             ) from None

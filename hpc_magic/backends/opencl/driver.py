@@ -145,7 +145,7 @@ class OpenclDriver(Driver):
         count = max([count, *(axis + 1 for axis in range(3) if geometry.size[axis] > 1)])
         size, block = geometry.size[:count], geometry.block and geometry.block[:count]
         offset = geometry.offset[:count] if any(geometry.offset) else None
-        native, known, encoders, lock = entry.kernel, entry.arguments, entry.encoders, entry.lock
+        known, encoders, lock = entry.arguments, entry.encoders, entry.lock
         enqueue, launched, name = cl.enqueue_nd_range_kernel, self._launched, kernel.name
         # CPU runtimes may hold a command back until a flush; GPUs start theirs unasked.
         must_flush = self.spec.kind == "cpu"
@@ -156,9 +156,9 @@ class OpenclDriver(Driver):
                     for index, value in enumerate(values):
                         if value is not known[index]:
                             known[index] = entry  # Matches no value, should an interrupt land here.
-                            native.set_arg(index, encoders[index](value))
+                            entry.kernel.set_arg(index, encoders[index](value))
                             known[index] = value
-                    enqueue(stream.queue, native, size, block, offset)
+                    enqueue(stream.queue, entry.kernel, size, block, offset)
                 launched[name] = None
                 if must_flush:
                     stream.queue.flush()
@@ -166,7 +166,8 @@ class OpenclDriver(Driver):
                 entry.forget_arguments()
                 if is_retry or error.code != cl.status_code.INVALID_KERNEL_ARGS:
                     raise self._launch_failure(error, name, block) from error
-                launch(*values, is_retry=True)  # NVIDIA at times forgets arguments that were set earlier.
+                entry.renew()
+                launch(*values, is_retry=True)
 
         def launch_and_collect_output(*values: Any) -> None:
             with self._output.capturing():

@@ -39,6 +39,12 @@ class Entry:
         self.encoders = [_encoder(parameter) for parameter in signature.parameters]
         self.arguments = [_NOT_SET] * len(self.encoders)
 
+    def renew(self) -> None:
+        """Take a new kernel object. NVIDIA's can refuse all arguments once a buffer that it held is released."""
+        with self.lock:
+            self.kernel = cl.Kernel(self.kernel.program, self.kernel.function_name)
+            self.forget_arguments()
+
     def forget_arguments(self) -> None:
         """Let go of buffers, so that they can be released."""
         self.arguments[:] = [_NOT_SET] * len(self.encoders)
