@@ -8,14 +8,13 @@ import hashlib
 import json
 import multiprocessing
 import os
+import time
 from pathlib import Path
 
 import numpy as np
 from simulator import instruction_forms, random_kernels
 
 import hpc_magic as hpc
-
-RECORDED_SEEDS = 200
 
 
 def digest(values):
@@ -34,35 +33,44 @@ def answers(case, device):
     return {f"seed {case}": generator.run(kernel)}
 
 
-def compare(case):
-    wanted, found = answers(case, "cuda:0"), {}
-    try:
-        found = answers(case, "cuda:sim")
-    except hpc.Error as error:
-        print(f"{case}: {error}")
-    differing = [name for name in wanted if not np.array_equal(wanted[name], found.get(name))]
-    return wanted, differing, hpc.device("cuda:0").name
+def in_parallel(cases, device, seconds):
+    """The answers of the cases that finish in time. A case that fails is reported, and has none."""
+    pool = multiprocessing.get_context("spawn").Pool(min(os.cpu_count(), 14))
+    pending, found = {case: pool.apply_async(answers, (case, device)) for case in cases}, {}
+    deadline = time.monotonic() + seconds
+    for case, result in pending.items():
+        result.wait(max(deadline - time.monotonic(), 0))
+        try:
+            found[case] = result.get(0)
+        except hpc.Error as error:
+            print(f"{case} fails on {device}: {error}", flush=True)
+        except multiprocessing.TimeoutError:
+            continue
+    pool.terminate()
+    missing = [case for case in cases if case not in found]
+    print(f"{device}: {len(found)} cases done, {len(missing)} not, from {missing[:20]}", flush=True)
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=400)
+    parser.add_argument("--seconds", type=float, default=600, help="the time allowed on each device")
     parser.add_argument("--record", type=Path, help="write digests of the GPU's answers here")
     parser.add_argument("--keep", type=Path, help="write the GPU's answers that differ to this .npz file")
     arguments = parser.parse_args()
-    with multiprocessing.get_context("spawn").Pool(min(os.cpu_count(), 14)) as pool:
-        results = pool.map(compare, [*instruction_forms.GROUPS, *range(arguments.seeds)], chunksize=1)
-    differing = {name: wanted[name] for wanted, names, _ in results for name in names}
-    forms = sum(len(wanted) for wanted, _, _ in results) - arguments.seeds
-    print(f"{results[0][2]}: {forms} instruction forms and {arguments.seeds} kernels; {len(differing)} differ")
-    print(*differing, sep=", ")
+    cases, gpu = [*instruction_forms.GROUPS, *range(arguments.seeds)], hpc.device("cuda:0")
+    wanted = in_parallel(cases, gpu.id, arguments.seconds)
     if arguments.record:
-        recorded = results[: len(instruction_forms.GROUPS) + RECORDED_SEEDS]
-        digests = {name: digest(values) for wanted, _, _ in recorded for name, values in wanted.items()}
-        arguments.record.write_text(json.dumps({"device": results[0][2], "digests": digests}, indent=0) + "\n")
+        digests = {name: digest(values) for each in wanted.values() for name, values in each.items()}
+        arguments.record.write_text(json.dumps({"device": gpu.name, "digests": digests}, indent=0) + "\n")
+    found = in_parallel(list(wanted), "cuda:sim", arguments.seconds)
+    pairs = {name: (values, wanted[case][name]) for case, each in found.items() for name, values in each.items()}
+    differing = {name: theirs for name, (ours, theirs) in pairs.items() if not np.array_equal(ours, theirs)}
+    print(f"{gpu.name}: {len(differing)} of {len(pairs)} instruction forms and kernels differ:", *differing)
     if arguments.keep:
         np.savez_compressed(arguments.keep, **differing)
-    return bool(differing)
+    return bool(differing) or len(found) < len(cases)
 
 
 if __name__ == "__main__":

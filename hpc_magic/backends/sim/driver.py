@@ -17,7 +17,7 @@ from hpc_magic.backend import Bytes, DeviceSpec, Driver, Geometry, Launcher, Pro
 from hpc_magic.backends.common import MAX_OUTPUT_BYTES
 from hpc_magic.backends.host import fill_bytes
 from hpc_magic.backends.sim.fifo import Command, Fifo
-from hpc_magic.compilers import clang, local_arrays, nvrtc
+from hpc_magic.compilers import clang, debug_ptx, nvrtc
 from hpc_magic.compilers.compiled import Compiled
 from hpc_magic.errors import CompileError
 from hpc_magic.signature import Signature, Symbol
@@ -128,7 +128,7 @@ class SimDriver(Driver):
 
     def compile(self, source: Source) -> Program:
         compiled = _compile(source)
-        ptx = local_arrays.split(compiled.ptx) if "-G" in source.options else compiled.ptx
+        ptx = debug_ptx.for_checking(compiled.ptx) if "-G" in source.options else compiled.ptx
         module = Module(ptx, (MAIN_FILE, *(header.key for header in source.headers)))
         module.file_names = {header.key: header.name for header in source.headers}
         module.labels = {symbol.entry: Label(symbol.name, symbol.element.size) for symbol in compiled.symbols}
