@@ -30,6 +30,7 @@ def read_warnings(log: str, source: Source) -> str:
 
 def build_error(log: str, sources: Sequence[Source], cited: Source, simulated: bool) -> Error:
     """Why a build failed. `cited` holds every file that the log may cite."""
+    log = re.sub(r"^ptxas info.*\n(?: .*\n)*", "", log, flags=re.MULTILINE)
     found = diagnostics.parse(log, cited)
     for use in libraries.uses(sources):
         if error := _library_error(use, log, simulated):
