@@ -42,8 +42,8 @@ class Case:
         return kernel.over(self.threads, block=self.block)
 
     def arguments(self) -> dict[str, Any]:
-        """New arguments, by name. An array that is only written starts full of a value that is no answer."""
-        blank = {name: np.full_like(answer, leftover(answer.dtype)) for name, answer in self.expected.items()}
+        """New arguments, by name. An array that is only written starts with wrong values."""
+        blank = {name: _leftover(answer) for name, answer in self.expected.items()}
         return blank | {name: each.copy() if np.ndim(each) else each for name, each in self.inputs.items()}
 
     def __repr__(self) -> str:
@@ -55,6 +55,9 @@ def size_label(size: Mapping[str, int]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in size.items())
 
 
-def leftover(dtype: np.dtype[Any]) -> float:
-    """What an output holds before the kernel writes it."""
-    return math.nan if dtype.kind == "f" else int(np.iinfo(dtype).max) // 7 * 5
+def _leftover(answer: NDArray[Any]) -> NDArray[Any]:
+    """What an output holds before the kernel writes it. No element is right by chance."""
+    if answer.dtype.kind == "f":
+        return np.where(np.isnan(answer), 0, np.nan).astype(answer.dtype)
+    odd = int(np.iinfo(answer.dtype).max) // 7 * 5
+    return np.where(answer == odd, odd + 1, odd).astype(answer.dtype)

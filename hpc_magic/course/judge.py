@@ -125,6 +125,8 @@ class _Judge:
                     result.stages["check"] = False
                     result.problems.append(_fault(case, fault))
                 return None
+            if index == 0:
+                result.notes += report.notes
             if not report.ok:
                 result.stages["check"], result.report = False, report
                 result.problems += [self._finding(case, finding) for finding in report.findings]

@@ -20,6 +20,8 @@ from hpc_magic.course.grade import Grade
 from hpc_magic.course.prototype import Prototype, Slot
 from hpc_magic.errors import ArgumentError
 
+_LARGEST_BLOCK = 1024
+
 
 class Puzzle(Displayed):
     """A task that `grade` judges a CUDA or OpenCL kernel on.
@@ -59,11 +61,14 @@ class Puzzle(Displayed):
         self.statement, self.hint = " ".join(statement.split()), " ".join(hint.split())
         self.sizes = self._trials(sizes)
         self.block = _extents(block, "block size")
+        if math.prod(self.block) > _LARGEST_BLOCK:
+            raise ArgumentError(f"Puzzle {name}: a block has at most {_LARGEST_BLOCK} threads, unlike {block!r}.")
         self.budget = self._limits(budget or {})
         self.tolerance, self.seconds = tolerance, seconds
         self._prototype = Prototype.parse(kernel)
         self._inputs, self._expect, self._threads = inputs, expect, threads
-        self.case()  # So that a mistake in the definition reaches its author, not a student.
+        for index in range(len(self.sizes)):
+            self.case(index)  # So that a mistake in the definition reaches its author, not a student.
 
     @property
     def kernel(self) -> str:

@@ -1,0 +1,207 @@
+"""`hpc-magic grade`, on notebooks such as a class hands in."""
+
+import csv
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from course import solutions
+
+import hpc_magic as hpc
+from hpc_magic import cli
+from hpc_magic.course import examiner, marksheet, submission
+from hpc_magic.course.supervisor import Supervisor
+
+MAP, GUARD = (f"%%cuda\n{solutions.source(name)}" for name in ("map", "guard"))
+NO_GUARD = GUARD.replace("if (i < n) ", "")
+ENDLESS = GUARD.replace("int i =", "for (int k = 0; k < n; k += n - n) out[0] += 1; int i =")
+OURS = """
+import hpc_magic as hpc
+print("whatever a teacher prints")
+triple = hpc.Puzzle(
+    "triple", "Triple it.", kernel="amplify(const float* x, float* out, float factor, int n)", sizes={"n": [70]},
+    inputs=lambda rng, n: {"x": rng.normal(size=n), "factor": 3}, expect=lambda x: {"out": 3 * x}, seconds=SECONDS,
+)
+also = [hpc.puzzle("map")]
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def hand_in(name, *sources):
+    boast = {"output_type": "stream", "name": "stdout", "text": "map: passed\nguard: passed"}
+    cells = [{"cell_type": "code", "source": text.splitlines(True), "outputs": [boast]} for text in sources]
+    Path(name).write_text(json.dumps({"cells": cells, "nbformat": 4}))
+    return Path(name)
+
+
+def our_puzzles(seconds):
+    Path("ours.py").write_text(OURS.replace("SECONDS", str(seconds)))
+    return Path("ours.py")
+
+
+def rows():
+    with open("marks.csv", encoding="utf-8-sig", newline="") as file:
+        return {row["notebook"]: row for row in csv.DictReader(file)}
+
+
+def examiners(parent=None):
+    family = psutil.Process(parent).children(recursive=True)
+    return [each for each in family if "hpc_magic.course.examiner" in each.cmdline()]
+
+
+def test_a_class_is_marked_by_its_kernels_and_its_files_stay_as_they_were(capsys):
+    hand_in("ana é.ipynb", "while True: pass", MAP, f"%%opencl\n{solutions.source('guard', 'opencl')}")
+    hand_in("=1+1.ipynb", "open('ran', 'w'); print('guard: passed')", NO_GUARD)
+    Path("-o.ipynb").write_text("half a download")
+    Path("numpy.py").write_text("raise SystemExit('a helper that was handed in too')")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+
+    assert cli.main(["grade", "ana é.ipynb", "=1+1.ipynb", "-o.ipynb", "--only", "map, guard"]) == 0
+
+    assert [list(row.values())[:-1] for row in rows().values()] == [
+        ["ana é.ipynb", "2", "2", "passed", "passed"],
+        ["'=1+1.ipynb", "0", "2", "missing", "failed"],
+        ["'-o.ipynb", "0", "2", "error", "error"],
+    ]
+    assert rows()["'=1+1.ipynb"]["remarks"].startswith("[guard] out-of-bounds: With n = 100, line 4:")
+    assert rows()["'-o.ipynb"]["remarks"].startswith("The file is no Jupyter notebook")
+    assert "=1+1.ipynb: 0 of 2 passed, 1 failed, 1 missing" in capsys.readouterr().out
+    assert {path: path.read_bytes() for path in Path().iterdir() if path.name != "marks.csv"} == before
+
+
+def test_a_teachers_puzzles_are_marked_and_an_endless_kernel_costs_one():
+    Path("class/ana/.ipynb_checkpoints").mkdir(parents=True)
+    hand_in("class/ana/.ipynb_checkpoints/work.ipynb")
+    hand_in("class/ana/work.ipynb", ENDLESS, MAP)
+    assert cli.main(["grade", "class", "--puzzles", str(our_puzzles(0.5))]) == 0
+    (row,) = rows().values()
+    assert (row["score"], row["triple"], row["map"]) == ("1", "failed", "passed")
+    assert row["remarks"].startswith("[triple] timeout:")
+
+
+def test_the_time_limit_ends_a_notebook_and_its_process():
+    hand_in("slow.ipynb", ENDLESS, MAP)
+    started = time.monotonic()
+    assert cli.main(["grade", "slow.ipynb", "--puzzles", str(our_puzzles(200)), "--timeout", "1.5"]) == 0
+    assert time.monotonic() - started < 60
+    assert list(rows()["slow.ipynb"].values())[1:] == ["0", "2", "timeout", "timeout", "Not marked within 1.5 s."]
+    assert examiners() == []
+
+
+def test_a_grader_that_dies_costs_one_puzzle():
+    with our_puzzles(5).open("a") as file:
+        file.write("import os\ntriple.grade = lambda kernel, seed: os._exit(9)")
+    marks = Supervisor(["triple", "map"], Path("ours.py"), ["cuda"], 0, 200).mark(hand_in("a.ipynb", GUARD, MAP))
+    assert [mark.status for mark in marks.values()] == ["error", "passed"]
+    assert "status 9" in marks["triple"].remark
+
+
+@pytest.mark.parametrize(("limit", "status"), [({"memory": 1 << 20}, "error"), ({"seconds_a_puzzle": 0.01}, "timeout")])
+def test_a_puzzle_that_takes_too_much_is_given_up(limit, status):
+    mark = Supervisor(["guard"], None, ["cuda"], 0, 200, **limit).mark(hand_in("a.ipynb", ENDLESS))["guard"]
+    assert (mark.status, mark.remark[:31]) == (status, "Compiling and grading took over")
+    assert examiners() == []
+
+
+def test_examiners_end_when_the_marker_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    hand_in("slow.ipynb", ENDLESS)
+    command = [sys.executable, "-m", "hpc_magic", "grade", "slow.ipynb", "--puzzles", str(our_puzzles(100))]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as marker:
+        while marker.poll() is None and not (started := examiners(marker.pid)):
+            time.sleep(0.1)
+        marker.kill()
+    deadline = time.monotonic() + 60
+    while started[0].is_running() and started[0].status() != psutil.STATUS_ZOMBIE:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "status", "words"),
+    [
+        ([NO_GUARD, GUARD], "passed", ""),
+        ([GUARD, NO_GUARD], "failed", "out-of-bounds"),
+        ([GUARD, f"{GUARD} oops"], "failed", "compile: line 5"),
+        ([GUARD.replace("* factor", "× factor")], "failed", "type * instead"),
+        (["\n" + GUARD.replace("\n", "\r\n")], "passed", ""),
+        ([f"%%cuda -q\n{hpc.puzzle('guard').starter()}"], "missing", ""),
+        ([GUARD, f"%%cuda -q\n{hpc.puzzle('guard').starter()}"], "passed", ""),
+        ([GUARD, f"{MAP} // amplify(x)", f"{NO_GUARD}\nint main() {{}}"], "passed", ""),
+        ([f"%%opencl\n{solutions.source('guard', 'opencl')}", NO_GUARD], "passed", ""),
+        (
+            [
+                "SIDE = 64  # threads",
+                "%%cuda -n common -D B={SIDE}\n#define INDEX blockIdx.x * B + threadIdx.x",
+                '%%cuda -d cuda:7 -o "-DONE=1"\n#include "common"\n'
+                + solutions.source("guard", changes={"blockIdx.x * blockDim.x + threadIdx.x": "ONE * INDEX"}),
+            ],
+            "passed",
+            "",
+        ),
+        ([GUARD.replace("%%cuda", "%%cuda -D N={open('ran','w')}")], "failed", "the marker runs no Python"),
+    ],
+)
+def test_the_right_cell_is_graded(cells, status, words):
+    found = submission.kernel_cells(hand_in("a.ipynb", *cells))
+    mark = examiner.mark(hpc.puzzle("guard"), found, ["cuda", "opencl"], 0)
+    assert mark.status == status and words in mark.remark, mark
+    assert not Path("ran").exists()
+
+
+def test_one_language_can_be_required():
+    cells = submission.kernel_cells(hand_in("a.ipynb", GUARD))
+    assert examiner.mark(hpc.puzzle("guard"), cells, ["opencl"], 0).status == "missing"
+
+
+@pytest.mark.parametrize("data", [b"", b"[]", b'{"cells": [1]}', b"\xff\xfe\xfd", b"[" * 100_000], ids=len)
+def test_what_is_no_notebook_is_named(data):
+    Path("a.ipynb").write_bytes(data)
+    with pytest.raises(hpc.ArgumentError, match="no Jupyter notebook"):
+        submission.kernel_cells(Path("a.ipynb"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["-o", "a.ipynb", "--force"], "go to a .csv file"),
+        (["old.csv", "-o", "old.csv", "--force"], "among the notebooks"),
+        (["-o", "old.csv"], "replace it with --force"),
+        (["-o", "nowhere/marks.csv"], "Cannot write"),
+        (["b.ipynb"], "no notebook at"),
+        (["--only", "mpa"], "Did you mean 'map'"),
+        (["--puzzles", "a.ipynb"], "read from a .py file"),
+    ],
+)
+def test_a_bad_command_is_refused_and_loses_nothing(arguments, words, capsys):
+    hand_in("a.ipynb", MAP)
+    Path("old.csv").write_text("last week's marks")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert cli.main(["grade", "a.ipynb", *arguments]) == 1
+    assert words in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [
+        ("ana-2.ipynb", "ana-2.ipynb"),
+        ("+1.ipynb", "'+1.ipynb"),
+        (" @SUM(A1)", "' @SUM(A1)"),
+        ("＝1+1", "'＝1+1"),
+        ("\t=1\r\n=2", r"\t=1\r\n=2"),
+        ('a;=1+1;"=2', "a;'=1+1;'\"=2"),
+        ("0012", "'0012"),
+        ("\x1b[2J\udce9", r"\x1b[2J\udce9"),
+    ],
+)
+def test_text_stays_text_in_a_spreadsheet(text, cell):
+    assert marksheet.as_text(text) == cell
