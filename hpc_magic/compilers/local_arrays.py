@@ -20,8 +20,8 @@ _DEPOT = re.compile(r"\.local\s+\.align\s+(\d+)\s+\.b8\s+(__local_depot\d+)\[\d+
 _HEADING = re.compile(r"\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
 _POINTER = re.compile(r"add\.u64\s+(%\w+), %SP(L?), (\d+);")
 _ACCESS = re.compile(r"\[%SP(L?)(?:\+(\d+))?\]")
-_SET_UP = re.compile(r"cvta\.local\.u64\s+%SP, %SPL;")
-_DECLARATIONS = re.compile(r"\.reg\s+\.b64\s+%SPL?;|mov\.u64\s+%SPL, __local_depot\d+;")
+_SET_UP = re.compile(r"mov\.u64\s+%SPL, __local_depot\d+;")
+_DECLARATIONS = re.compile(r"\.reg\s+\.b64\s+%SPL?;|cvta\.local\.u64\s+%SP, %SPL;")
 _SYMBOL = re.compile(r"__local_depot\d+_at\d+_(\w+)")
 
 

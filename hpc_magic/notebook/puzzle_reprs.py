@@ -9,7 +9,7 @@ from hpc_magic.course.puzzle import Puzzle
 from hpc_magic.notebook import html
 from hpc_magic.notebook.html import Html, Tone
 from hpc_magic.notebook.report_repr import lines_around
-from hpc_magic.notebook.trace_repr import _picture as picture_html
+from hpc_magic.notebook.trace_repr import picture_html
 
 _PROBLEMS_UNFOLDED = 4
 
@@ -88,12 +88,13 @@ def _spending(grade: Grade) -> Html | None:
         (
             each.meaning,
             html.bar(each.used / max(each.limit, 1), "good" if each.within else "bad"),
-            html.nowrap(f"{each.used:,} of {each.limit:,}"),
+            f"{each.used:,}",
+            f"{each.limit:,}",
             html.badge("within", "good") if each.within else html.badge("over", "bad"),
         )
         for each in grade.spending
     ]
-    return html.table(rows, align="llrl") if rows else None
+    return html.table(rows, ["", "", "used", "allowed", ""], align="llrrl") if rows else None
 
 
 def _footprints(grade: Grade) -> Html | None:

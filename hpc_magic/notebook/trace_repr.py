@@ -136,10 +136,11 @@ def _heat(column: _Column, counts: Counts, peak: float) -> Html:
 
 def _view(view: TraceView) -> Html:
     summary = html.paragraph(view.summary[0].upper(), view.summary[1:], ".")
-    return html.join([summary, *map(_picture, view.pictures)])
+    return html.join([summary, *map(picture_html, view.pictures)])
 
 
-def _picture(picture: Picture) -> Html:
+def picture_html(picture: Picture) -> Html:
+    """A grid under its title and legend."""
     margin = max(len(row.label) for row in picture.rows)
     width = max(2, *(len(cell.text) for row in picture.rows for cell in row.cells))
     lines = []

@@ -278,21 +278,19 @@ __global__ void groups(const int* x, int* total) {
     if (tile.thread_rank() == 0) atomicAdd(total, sum + s[63 - threadIdx.x]);
 }
 
-//# cub_blocks 2 64 : i4[256] i4[2]
-#include <cub/block/block_radix_sort.cuh>  // cuda only
-#include <cub/block/block_reduce.cuh>
+//# cub_blocks 2 80 : i4[320] i4[2]
+#include <cub/block/block_reduce.cuh>  // cuda only
 #include <cub/block/block_scan.cuh>
 __global__ void cub_blocks(int* x, int* totals) {
-    using Reduce = cub::BlockReduce<int, 64>;
-    using Scan = cub::BlockScan<int, 64>;
-    using Sort = cub::BlockRadixSort<int, 64, 2>;
-    __shared__ union { Reduce::TempStorage reduce; Scan::TempStorage scan; Sort::TempStorage sort; } storage;
-    int* mine = x + blockIdx.x * 128 + threadIdx.x * 2;
+    using Reduce = cub::BlockReduce<int, 80>;
+    using Scan = cub::BlockScan<int, 80>;
+    __shared__ union { Reduce::TempStorage reduce; Scan::TempStorage scan; } storage;
+    int* mine = x + blockIdx.x * 160 + threadIdx.x * 2;
     int items[2] = {mine[0], mine[1]};
-    Sort(storage.sort).SortDescending(items, 0, 8);
-    __syncthreads();
     Scan(storage.scan).ExclusiveSum(items, items);
+#ifndef FORGETFUL
     __syncthreads();
+#endif
     int total = Reduce(storage.reduce).Sum(items[0], 50);
     if (threadIdx.x == 0) totals[blockIdx.x] = total;
     mine[0] = items[0];

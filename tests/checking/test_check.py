@@ -77,6 +77,36 @@ def test_opencl_cures_are_in_opencl():
     assert "atomic_add" in report_of("sum_without_atomic", "opencl").findings[0].cure
 
 
+@pytest.mark.parametrize(
+    ("body", "n", "cure"),
+    [
+        ("if (i < n) y[i] = 1;", 128, "The bound n is 128, more than y has: pass the true size."),
+        ("if (i <= n)\n y[i] = 1;", 100, "`<= n` lets the index 100 through: write `< n`."),
+        ("if (i > n) return;\n y[i] = 1;", 100, "`> n` lets the index 100 through: write `>= n`."),
+        ("if (i < n) y[i + 1] = 1;", 100, "Line 1 compares with n, which is 100, but the index still passes the end."),
+    ],
+)
+def test_a_wrong_guard_is_named(body, n, cure):
+    launch = kernel(f"__global__ void k(float* y, int n) {{ int i = threadIdx.x; {body} }}")[1, 128]
+    assert launch.check(np.zeros(100, "f4"), n).findings[0].cure == cure
+
+
+def test_an_isolated_simulator_can_be_current():
+    launch, x = kernel(SHIFT)[1, 32], hpc.zeros(31, "f4", "cuda:sim")
+    hpc.device("cuda:sim", isolate=True)
+    try:
+        assert [finding.kind for finding in launch.check(x, x).findings] == ["out-of-bounds"]
+    finally:
+        hpc.device("cuda:sim", isolate=False)
+
+
+def test_a_race_inside_cub_cites_the_calls():
+    case = CORRECT["cub_blocks"]
+    launch = hpc.compile(case.source, "cuda", device="cuda:sim", defines={"FORGETFUL": 1}, options="-G").cub_blocks
+    (finding,) = launch[case.grid, case.block].check(*case.values()).findings
+    assert (finding.kind, finding.lines) == ("race", (9, 13))
+
+
 def test_counting_in_step_needs_an_atomic():
     report = kernel("__global__ void k(int* count) { count[0] += 1; }")[1, 32].check(np.zeros(1, "i4"))
     assert "atomicAdd" in report.findings[0].cure and report.notes == ()
@@ -93,6 +123,7 @@ def test_harmless_habits_get_a_note():
     assert report_of("tiled_matmul").notes == ()
 
 
+@pytest.mark.filterwarnings("ignore::hpc_magic.KernelWarning")
 def test_unset_local_array_gets_a_note():
     source = "__global__ void k(float* y) { float sums[4] INIT; sums[threadIdx.x] += 1; y[threadIdx.x] = sums[1]; }"
     unset, zeroed = (kernel(source.replace("INIT", init))[1, 4].check(np.zeros(4, "f4")) for init in ("", "= {0}"))

@@ -73,9 +73,9 @@ def access(check: Check, site: int, warp: int, mask: int, details: Lanes) -> Non
     current.ordinal = blocks.slot_of(check.block).ordinal
     shadow.begin_access(check, current, step)
     region = details.region[lowest_bit(mask)] if mask else -1
-    if region >= 0 and step.size & 3 == 0 and not (step.writes or step.signals):
-        if Area.at(check.areas, region).shared or Area.at(check.areas, region).pages:
-            mask &= ~shadow.settled_reads(check, current, region)
+    is_shadowed = region >= 0 and (Area.at(check.areas, region).shared or Area.at(check.areas, region).pages)
+    if is_shadowed and step.size & 3 == 0 and not (step.writes or step.signals):
+        mask &= ~shadow.settled_reads(check, current, region)
     for lane in lanes(mask):
         if details.region[lane] < 0:
             continue

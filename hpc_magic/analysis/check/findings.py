@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,9 @@ class Evidence:
 
     def report(self, fault: KernelFault | None) -> Report:
         """The findings, in the order of their lines."""
-        occurrences = [each for each in map(self._occurrence, self.hits) if not self._is_deliberate(each)]
+        occurrences = [
+            each for each in map(self._occurrence, self.hits) if not (self._is_deliberate(each) or self._is_slack(each))
+        ]
         racing = {(each.array, place) for each in occurrences if each.kind == state.RACE for place in each.places}
         remarks: list[Occurrence] = []
         faults: list[Occurrence] = []
@@ -51,8 +54,6 @@ class Evidence:
                     each = each._replace(kind=state.RACE)  # As in `count += 1`, where all read the same old value.
             # Correct code may copy the unset tail of a local array and never use it.
             is_private = each.kind == state.UNSET and each.array is not None and each.array.space == "local"
-            if is_private and each.array and each.size < each.array.itemsize:
-                continue  # A struct's padding.
             (remarks if each.kind in _REMARKS or is_private else faults).append(each)
         findings = sorted(map(self._finding, _by_cause(faults)), key=lambda finding: (finding.file or "", finding.line))
         notes = [messages.remark(self.subject, group[0]) for group in _by_cause(remarks)]
@@ -90,6 +91,16 @@ class Evidence:
             and 0 <= atomic.place.line - load.place.line <= _PEEK_LINES
             for load, atomic in (pair, pair[::-1])
         )
+
+    def _is_slack(self, read: Occurrence) -> bool:
+        """Whether an unset read is of a local struct's padding, or of the storage that CUB reads past its data."""
+        if read.kind != state.UNSET or read.array is None or read.array.space == "global":
+            return False
+        if read.array.space == "local" and read.size < read.array.itemsize:
+            return True
+        source = self.subject.source
+        uses_cub = any(re.search(r'[<"]cub/', text) for text in (source.text, *(each.code for each in source.headers)))
+        return uses_cub and f"{read.array.name}[" not in (source.line(*read.origin.place) or "")
 
     def _finding(self, group: list[Occurrence]) -> Finding:
         problem, cure, lead = messages.explain(self.subject, group)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from hpc_magic.analysis.check import state
 from hpc_magic.analysis.check.steps import Origin
 from hpc_magic.analysis.observe.subject import WARP, Array, Place, Subject, coordinates, lane_ranges
+from hpc_magic.source import without_comments
 
 _NEAR_NULL = 1 << 32
 _OTHERS_NAMED = 4
+_GUARD_LINES = 6
 _WORDS = {
     "cuda": {
         "barrier": "__syncthreads()",
@@ -121,10 +124,26 @@ def _outside(subject: Subject, each: Occurrence) -> tuple[str, str]:
     elif array.dynamic:
         cure = _WORDS[subject.source.language]["dynamic"]
     elif array.space == "global":
-        cure = f"Guard the access, as in `if (i < n)`, with an n of at most {array.size}."
+        cure = _cure_for_bound(subject, each.origin.place, array)
     else:
         cure = f"Keep the index inside {array.name}, or declare it larger."
     return f"{access}; {array.name} has {extent}", cure
+
+
+def _cure_for_bound(subject: Subject, place: Place, array: Array) -> str:
+    """Blame the nearest comparison with an argument, if it lets too much through."""
+    for number in range(place.line, place.line - _GUARD_LINES, -1):
+        text = without_comments(subject.source.line(number, place.file) or "")
+        for comparison, name in re.findall(r"(?<![<>-])([<>]=?)\s*(\w+)\s*(?=[);&|?])", text):
+            bound = subject.integers.get(name)
+            if bound is not None and bound > array.size:
+                return f"The bound {name} is {bound}, more than {array.name} has: pass the true size."
+            if bound == array.size and comparison in ("<=", ">"):
+                better = "<" if comparison == "<=" else ">="
+                return f"`{comparison} {name}` lets the index {bound} through: write `{better} {name}`."
+            if bound is not None:
+                return f"Line {number} compares with {name}, which is {bound}, but the index still passes the end."
+    return f"Guard the access, as in `if (i < n)`, with an n of at most {array.size}."
 
 
 def _misaligned(subject: Subject, each: Occurrence) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from typing import Any
 from hpc_magic.analysis.observe.declarations import Declarations
 from hpc_magic.analysis.observe.subject import Array, Subject
 from hpc_magic.compilers import local_arrays
+from hpc_magic.simulator.normalize import RESERVED_SHARED
 from hpc_magic.simulator.observer import Plan, Region
 from hpc_magic.source import Source
 
@@ -35,16 +36,19 @@ class Context:
     debug_ptx: str = ""
     unset: Sequence[Any] = ()
     arguments: Mapping[int | None, Argument] = field(default_factory=dict)
+    integers: Mapping[str, int] = field(default_factory=dict)
 
     def subject(self, plan: Plan) -> Subject:
         """The launch, as results describe it."""
         sample = tuple(plan.blocks) if len(plan.blocks) < math.prod(plan.grid) else None
-        return Subject(self.kernel, self.source, plan.grid, plan.block, sample)
+        return Subject(self.kernel, self.source, plan.grid, plan.block, sample, self.integers)
 
     def is_unset(self, region: Region) -> bool:
         """Whether it starts with no defined contents."""
         argument = self.arguments.get(region.parameter)
-        return region.space == "shared" or bool(argument and argument.unset) or region.window in self.unset
+        if region.space == "shared":
+            return region.symbol != RESERVED_SHARED.name
+        return bool(argument and argument.unset) or region.window in self.unset
 
     def is_const(self, region: Region) -> bool:
         """Whether the kernel has promised not to write it."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,6 +14,7 @@ from hpc_magic.backend import Dim3
 from hpc_magic.core import commands, registry
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.call import Call
+from hpc_magic.core.device import Device
 from hpc_magic.core.launch import Launch
 from hpc_magic.core.locking import lock
 from hpc_magic.errors import LaunchError, Unsupported
@@ -25,19 +28,27 @@ def prepare(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any], var
     language = launch.kernel.language
     if language == "wgsl":
         raise Unsupported("check and trace run on the simulator, which takes CUDA and OpenCL kernels but not WGSL.")
-    return launch._prepare(args, by_name, registry.device(f"{language}:sim"), variant)
+    simulator = registry.device(f"{language}:sim")
+    return launch._prepare(args, by_name, _in_process(simulator) if simulator.isolated else simulator, variant)
+
+
+@functools.cache
+def _in_process(simulator: Device) -> Device:
+    """An observer's native code cannot follow a simulator into a worker process."""
+    return Device(dataclasses.replace(simulator._spec, isolate=False), registry.open_driver)
 
 
 def context_of(call: Call) -> Context:
     """What the call's arguments say about its arrays."""
-    pairs = zip(call.signature.parameters, call.arguments.values, strict=True)
+    pairs = list(zip(call.signature.parameters, call.arguments.values, strict=True))
+    integers = {parameter.name: value for parameter, value in pairs if isinstance(value, int)}
     buffers = {index: pair for index, pair in enumerate(pairs) if isinstance(pair[1], Buffer)}
     written = [buffer for parameter, buffer in buffers.values() if parameter.writes]
     arguments: dict[int | None, Argument] = {}
     for index, (parameter, buffer) in buffers.items():
         const = parameter.const and not any(commands.overlap(buffer, other) for other in written)
         arguments[index] = Argument(buffer.shape, const, buffer._storage.unset)
-    return Context(call.signature.name, call.module._source, call.program.ptx or "", arguments=arguments)
+    return Context(call.signature.name, call.module._source, call.program.ptx or "", (), arguments, integers)
 
 
 def observe(call: Call, observer: Observer, sample: int | Sequence[Any] | None) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hpc_magic.backend import Dim3
@@ -64,6 +65,8 @@ class Subject:
     grid: Dim3
     block: Dim3
     sample: tuple[int, ...] | None = None
+    integers: Mapping[str, int] = field(default_factory=dict)
+    """The whole numbers among its arguments, by name."""
 
     @property
     def blocks(self) -> int:
