@@ -8,31 +8,33 @@ only then must a write keep the other lanes' values.
 from __future__ import annotations
 
 import functools
+import operator
 from collections import Counter
+from collections.abc import Set
 
 from hpc_magic.simulator import cfg, shapes
-from hpc_magic.simulator.ir import Block, Immediate, Instruction, Operand, Register, Special
+from hpc_magic.simulator.ir import Block, Instruction, Operand, Register, Special
 from hpc_magic.simulator.linking import Graph
 from hpc_magic.simulator.provenance import Provenance
 from hpc_magic.simulator.shapes import UNIFORM, VARYING, Layout, Shape
 
 _MAX_FRONTIER = 24
-_MAX_LOCKSTEP_BLOCKS = 1500
 
 
 class Divergence:
-    """The analysis of one kernel. If `independent`, lanes may be waiting anywhere at any time."""
+    """The analysis of one kernel. At the `starts` of its segments, if any, lanes may be waiting at any time."""
 
-    def __init__(self, graph: Graph, provenance: Provenance, layout: Layout, independent: bool) -> None:
+    def __init__(self, graph: Graph, provenance: Provenance, layout: Layout, starts: Set[Block] = frozenset()) -> None:
         self.liveness = cfg.Liveness(graph.blocks)
         self.frontiers = [0] * len(graph.blocks)
+        self.starts = starts
+        self.live_between_segments = functools.reduce(operator.or_, (self.liveness.live_in[b.index] for b in starts), 0)
         self._graph = graph
         self._provenance = provenance
         self._layout = layout
-        self._independent = independent
         self._shapes: dict[Register, Shape] = {}
         self._invariant = self._find_invariants()
-        self._needed_elsewhere = [-1 if independent else 0] * len(graph.blocks)
+        self._needed_elsewhere = [self.live_between_segments] * len(graph.blocks)
         while self._update_shapes() or self._give_up_on_undefined() or self._update_frontiers():
             pass
 
@@ -60,7 +62,7 @@ class Divergence:
     @functools.cached_property
     def whole_warp_blocks(self) -> set[Block]:
         """The blocks that only ever run with all of a warp's lanes."""
-        blocks = self._graph.blocks
+        blocks = [] if self.starts else self._graph.blocks
         work = [each for each in blocks if None in each.targets and (self.diverges(each) or self.frontiers[each.index])]
         after_exits: set[Block] = set()
         while work:
@@ -102,13 +104,12 @@ class Divergence:
         return bool(fresh)
 
     def _update_frontiers(self) -> bool:
-        if self._independent:
-            return False
         before, previous = list(self.frontiers), None
         while previous != self.frontiers:
             previous = list(self.frontiers)
             for block in self._graph.blocks:
-                for taken in [block.targets] if self.diverges(block) else [[each] for each in block.targets]:
+                targets = [None if target in self.starts else target for target in block.targets]
+                for taken in [targets] if self.diverges(block) else [[each] for each in targets]:
                     self._spread(self.frontiers[block.index], taken)
         for index, frontier in enumerate(self.frontiers):
             for waiting in cfg.members(frontier):
@@ -123,11 +124,13 @@ class Divergence:
                 break
             self.frontiers[index] |= waiting >> index + 1 << index + 1
 
-    def suits_lockstep(self) -> bool:
-        """Whether lanes never have to wait for lanes of their own warp that are in another branch."""
+    def is_tangled(self) -> bool:
+        """Whether lanes can wait in so many places at once that testing them all would make the code too long."""
+        return any(frontier.bit_count() > _MAX_FRONTIER for frontier in self.frontiers)
+
+    def meets_across_branches(self) -> bool:
+        """Whether lanes may have to wait for lanes of their own warp that are in another branch."""
         blocks = self._graph.blocks
-        if any(frontier.bit_count() > _MAX_FRONTIER for frontier in self.frontiers):
-            return False
         ahead = [0] * len(blocks)
         for block in reversed(blocks):
             ahead[block.index] = 1 << block.index
@@ -135,7 +138,7 @@ class Divergence:
                 ahead[block.index] |= ahead[successor.index] if successor.index > block.index else 0
         meetings = [block for block in blocks if block.ending == "barrier" or _names_other_lanes(block)]
         anywhere = sum(1 << block.index for block in meetings)
-        return not any(
+        return any(
             ahead[waiting] & anywhere & ~ahead[block.index]
             for block in meetings
             for waiting in cfg.members(self.frontiers[block.index])
@@ -149,33 +152,3 @@ def last_candidate(taken: list[Block | None]) -> float:
 
 def _names_other_lanes(block: Block) -> bool:
     return any(instruction.op in cfg.WARP_OPS for instruction in block.instructions)
-
-
-def needs_independent_lanes(graph: Graph) -> bool:
-    """Whether the kernel has calls, waiting loops, or barriers for some of a block's threads."""
-    barriers = [block.last for block in graph.blocks if block.ending == "barrier" and block.last]
-    plain = all(
-        each.sources[:2] == [Immediate(0), Immediate(0)] and "arrive" not in each.modifiers for each in barriers
-    )
-    too_long = len(graph.blocks) > _MAX_LOCKSTEP_BLOCKS
-    return graph.has_calls or not plain or too_long or any(block.waits for block in graph.blocks)
-
-
-def split_at_warp_instructions(graph: Graph) -> Graph:
-    """A copy in which each warp instruction starts a block, before which lanes can wait for each other."""
-    copies = {block: Block(waits=block.waits) for block in graph.blocks}
-    blocks = []
-    for original in graph.blocks:
-        blocks.append(current := copies[original])
-        for instruction in original.instructions:
-            if instruction.op in cfg.WARP_OPS or instruction.op == "mma":
-                named = Immediate(-1) if instruction.op == "mma" else instruction.sources[-1]
-                offered = instruction.sources[:1] if instruction.op not in ("syncwarp", "mma") else []
-                meeting = instruction.helper("meet", [], named, *offered)
-                meeting.types = instruction.types
-                current.ending, current.last, current.targets = "meet", meeting, [Block(waits=original.waits)]
-                blocks.append(current := current.successors[0])
-            current.instructions.append(instruction)
-        current.ending, current.last = original.ending, original.last
-        current.targets = [target and copies[target] for target in original.targets]
-    return Graph(cfg.numbered(blocks), copies[graph.entry], graph.has_calls)

@@ -10,17 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpc_magic.compilers.cache import cached
-from hpc_magic.simulator import jit, native
+from hpc_magic.simulator import jit, native, segments
 from hpc_magic.simulator.arrays import Arrays, Placed, round_up
-from hpc_magic.simulator.divergence import Divergence, needs_independent_lanes, split_at_warp_instructions
+from hpc_magic.simulator.divergence import Divergence
 from hpc_magic.simulator.ir import Variable
 from hpc_magic.simulator.linking import Graph
-from hpc_magic.simulator.lowering import independent, lockstep
 from hpc_magic.simulator.lowering.context import Context
+from hpc_magic.simulator.lowering.independent import Independent
+from hpc_magic.simulator.lowering.lockstep import Lockstep
 from hpc_magic.simulator.provenance import Provenance
 from hpc_magic.simulator.runtime import access, atomics, schedule, warps
 from hpc_magic.simulator.runtime.abi import Access
 from hpc_magic.simulator.shapes import Layout
+
+_MAX_LOCKSTEP_BLOCKS = 800
+"""LLVM's time grows faster than the length of one connected graph."""
 
 
 @functools.cache
@@ -37,6 +41,21 @@ def table(kind: type[native.Struct], rows: Sequence[Mapping[str, int]]) -> NDArr
     return np.array([[row.get(name, 0) for name in kind.OFFSETS] for row in rows], np.int64)
 
 
+def _analyse(graph: Graph, provenance: Provenance, layout: Layout, observed: bool) -> tuple[Graph, Divergence]:
+    """The fastest schedule that is right: lockstep throughout, then within segments, then one block at a time."""
+    block_by_block = observed or len(graph.blocks) > _MAX_LOCKSTEP_BLOCKS
+    if not block_by_block and not segments.are_needed(graph):
+        analysis = Divergence(graph, provenance, layout)
+        if not analysis.is_tangled() and not analysis.meets_across_branches():
+            return graph, analysis
+    graph = segments.split_at_warp_instructions(graph)
+    if not block_by_block:
+        analysis = Divergence(graph, provenance, layout, segments.starts(graph))
+        if not analysis.is_tangled():
+            return graph, analysis
+    return graph, Divergence(graph, provenance, layout, set(graph.blocks))
+
+
 class Executable:
     """`run(frame)` runs blocks until none is left, the launch stops, or the frame's block is suspended."""
 
@@ -49,17 +68,9 @@ class Executable:
         layout: Layout,
         observed: bool,
     ) -> None:
-        analysis = None
-        if not observed and not needs_independent_lanes(graph):
-            analysis = Divergence(graph, provenance, layout, independent=False)
-        if analysis and analysis.suits_lockstep():
-            context = Context(graph, analysis, provenance, arrays, parameters, layout, False, observed)
-            lockstep.Lockstep(context).write()
-        else:
-            graph = split_at_warp_instructions(graph)
-            analysis = Divergence(graph, provenance, layout, independent=True)
-            context = Context(graph, analysis, provenance, arrays, parameters, layout, True, observed)
-            independent.write(context)
+        graph, analysis = _analyse(graph, provenance, layout, observed)
+        context = Context(graph, analysis, provenance, arrays, parameters, layout, observed)
+        (Independent if context.independent else Lockstep)(context).write()
         self.ir = "\n".join([context.code.finish("define void @kernel(ptr %frame)"), *context.code.module.values()])
         self.layout = layout
         self.independent = context.independent

@@ -33,6 +33,9 @@ def lower_block(context: Context, block: Block, mask: Value) -> None:
                 _SPECIAL.get(instruction.op, _compute)(context, instruction)
         except Refusal as error:
             raise Refusal(error.feature, instruction.place) from None
+    if context.observed and (last := block.last) and last.guard and not last.synthetic:
+        holds = context.lanes_where(last.guard)
+        context.runtime("observe_branch", context.spot(last), mask ^ holds if last.negated else holds)
     context.leave()
 
 

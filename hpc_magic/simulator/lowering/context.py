@@ -51,18 +51,18 @@ class Context:
     arrays: Arrays
     parameters: dict[Variable, Placed]
     layout: Layout
-    independent: bool
     observed: bool
 
     def __post_init__(self) -> None:
         self.code = Builder()
+        self.independent = bool(self.analysis.starts)
         self.width = self.layout.width
         self.frame = Value(self.code, "%frame", "ptr")
         self.warp = self.frame
         self.spots = [Spot(None)]
         self.origins: dict[Origin, int] = {}
         self.warp_bytes = round_up(Warp.SIZE, 64)
-        self.kept_in_warp = -1 if self.independent else 0
+        self.kept_in_warp = self.analysis.live_between_segments
         """The registers that outlive a turn of their warp, as a set of bits."""
         self._homes: dict[tuple[Register, bool], Value | int] = {}
         self._hoisted: dict[Hashable, Value] = {}
@@ -90,8 +90,8 @@ class Context:
         return base.at(kind.OFFSETS[name] + 8 * index)
 
     def hoisted(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """A value that holds for the whole launch. Independent lanes' blocks share nothing, and compute it anew."""
-        if self.independent:
+        """A value that holds for the whole launch. Where no block leads straight to another, each computes it anew."""
+        if len(self.analysis.starts) == len(self.graph.blocks):
             return compute()
         if key not in self._hoisted:
             with self.code.in_entry():

@@ -1,4 +1,4 @@
-"""The general schedule: after each basic block, the runtime says which lanes of which warp run which block next.
+"""The general schedule: after each segment, the runtime says which lanes of which warp run which segment next.
 
 Lanes can wait for each other in any order, as on a GPU since Volta, and a whole block of the grid can be suspended.
 """
@@ -6,45 +6,52 @@ Lanes can wait for each other in any order, as on a GPU since Volta, and a whole
 from __future__ import annotations
 
 from hpc_magic.simulator.ir import BITS, Block
-from hpc_magic.simulator.lowering.blocks import lower_block
 from hpc_magic.simulator.lowering.builder import Value
-from hpc_magic.simulator.lowering.context import Context
+from hpc_magic.simulator.lowering.flow import Flow, Waiting
 from hpc_magic.simulator.runtime.abi import LEAVE, Frame, Warp
 
 
-def write(context: Context) -> None:
-    """Write the body of the kernel's function."""
-    code = context.code
-    chosen = code.allocate("i64")
-    chosen.store(context.runtime("start"))
-    code.jump("dispatch")
-    code.begin("dispatch")
-    code.switch(chosen.load("i64"), "leave", {block.index: f"block{block.index}" for block in context.graph.blocks})
-    code.begin("leave")
-    code.line("ret void")
-    for block in context.graph.blocks:
-        code.begin(f"block{block.index}")
-        context.warp = context.field(context.frame, Frame, "warp").load("ptr")
-        lower_block(context, block, context.field(context.frame, Frame, "mask").load(f"i{context.width}"))
-        chosen.store(_end(context, block))
+class Independent(Flow):
+    """Writes the body of the kernel's function."""
+
+    def write(self) -> None:
+        context, code = self._context, self._code
+        chosen = code.allocate("i64")
+        chosen.store(context.runtime("start"))
         code.jump("dispatch")
+        for block in context.graph.blocks:
+            code.begin(f"block{block.index}")
+            if block in context.analysis.starts:
+                context.warp = context.field(context.frame, Frame, "warp").load("ptr")
+                self._mask.store(context.field(context.frame, Frame, "mask").load(self._mask_type))
+            self._write_block(block)
+        code.begin("finished")
+        chosen.store(context.runtime("pick"))
+        code.jump("dispatch")
+        code.begin("dispatch")
+        context.forget_registers()
+        starts = sorted(block.index for block in context.analysis.starts)
+        code.switch(chosen.load("i64"), "leave", {index: f"block{index}" for index in starts})
+        code.begin("leave")
+        code.line("ret void")
 
+    def _depart(self, block: Block, target: Block | None, lanes: Value) -> None:
+        spins = bool(target and block.waits and target.index <= block.index)
+        self._context.runtime("send", target.index if target else LEAVE, lanes, int(spins))
 
-def _end(context: Context, block: Block) -> Value:
-    targets, last = [target.index if target else LEAVE for target in block.targets], block.last
-    if last and block.ending == "meet":
-        for offered in last.sources[1:]:
-            place = context.field(context.warp, Warp, "offered")
-            value = context.read(offered, BITS[last.types[0]]).resize(64)
-            place.store(context.active().select(value, place.load("i64", 32)))
-        named = context.active().select(context.read(last.sources[0], 32), 0)
-        return context.runtime("meet", context.code.call("llvm.vector.reduce.or.v32i32", [named], "i32"), targets[0])
-    if last and block.ending == "barrier":
-        number, threads = (context.first_active(context.read(source, 32)) for source in last.sources[:2])
-        votes, passes = context.lanes_where(last.sources[2]), int("arrive" in last.modifiers)
-        return context.runtime("barrier", context.spot(last), number, threads, votes, targets[0], passes)
-    taken = context.lanes_where(last.guard) if last and last.guard else context.mask
-    if last and context.observed and not last.synthetic:
-        context.runtime("observe_branch", context.spot(last), context.mask ^ taken if last.negated else taken)
-    backward = [target for target in targets if block.waits and LEAVE < target <= block.index]
-    return context.runtime("go", taken, targets[0], targets[-1], backward[0] if backward else LEAVE)
+    def _wait(self, block: Block, waiting: Waiting) -> None:
+        context, last, target = self._context, block.last, block.successors[0].index
+        assert last
+        if block.ending == "meet":
+            for offered in last.sources[1:]:
+                place = context.field(context.warp, Warp, "offered")
+                value = context.read(offered, BITS[last.types[0]]).resize(64)
+                place.store(context.active().select(value, place.load("i64", 32)))
+            each_names = context.active().select(context.read(last.sources[0], 32), 0)
+            named = self._code.call("llvm.vector.reduce.or.v32i32", [each_names], "i32")
+            context.runtime("meet", target, context.mask, named)
+        else:
+            number, threads = (context.first_active(context.read(source, 32)) for source in last.sources[:2])
+            votes, passes = context.lanes_where(last.sources[2]), int("arrive" in last.modifiers)
+            context.runtime("barrier", context.spot(last), target, context.mask, number, threads, votes, passes)
+        self._go(block, waiting, [])

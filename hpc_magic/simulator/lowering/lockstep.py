@@ -1,32 +1,27 @@
 """The fast schedule: a warp's control flow is the function's own, and it stops only at barriers, as a whole.
 
 The function takes blocks of the grid until none is left. It sweeps over a block's warps, running each to its next
-barrier, until all have finished. Lanes that branch away wait in one pending mask for each basic block.
+barrier, until all have finished.
 """
 
 from __future__ import annotations
 
 from hpc_magic.simulator import cfg
-from hpc_magic.simulator.divergence import last_candidate
-from hpc_magic.simulator.ir import Block, Immediate
-from hpc_magic.simulator.lowering.blocks import lower_block
+from hpc_magic.simulator.ir import Block
 from hpc_magic.simulator.lowering.builder import Value
 from hpc_magic.simulator.lowering.context import Context
-from hpc_magic.simulator.runtime.abi import Frame, Launch, Warp
+from hpc_magic.simulator.lowering.flow import Flow, Waiting
+from hpc_magic.simulator.runtime.abi import Frame, Warp
 
 _FINISHED = -1
 
 
-class Lockstep:
+class Lockstep(Flow):
     """Writes the body of the kernel's function."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._code = code = context.code
-        self._mask_type = f"i{context.width}"
-        self._mask = code.allocate(self._mask_type)
-        self._pending: dict[int, Value] = {}
-        self._at_barrier = code.allocate("i1")
+        super().__init__(context)
+        self._at_barrier = context.code.allocate("i1")
         self._resumes: dict[int, str] = {}
         self._barriers = [block for block in context.graph.blocks if block.ending == "barrier"]
         self._votes = any(block.last and "red" in block.last.modifiers for block in self._barriers)
@@ -96,43 +91,16 @@ class Lockstep:
         self._enter(entry.index, {entry.index: exists.like(-1) if context.layout.full else exists}, -1)
         for block in context.graph.blocks:
             code.begin(f"block{block.index}")
-            lower_block(context, block, self._running_lanes(block))
-            self._end(block)
+            self._write_block(block)
 
-    def _running_lanes(self, block: Block) -> Value:
-        if self._context.layout.full and block in self._context.analysis.whole_warp_blocks:
-            return self._code.constant(-1, self._mask_type)
-        return self._mask.load(self._mask_type)
+    def _depart(self, block: Block, target: Block | None, lanes: Value) -> None:
+        """Lanes that finish are simply in no mask any more."""
 
-    def _pending_at(self, index: int) -> Value:
-        if index not in self._pending:
-            self._pending[index] = self._code.allocate(self._mask_type)
-        return self._pending[index]
-
-    def _end(self, block: Block) -> None:
-        context, code, mask = self._context, self._code, self._context.mask
-        frontier = cfg.members(context.analysis.frontiers[block.index])
-        waiting = {index: self._pending_at(index).load(self._mask_type) for index in frontier}
-        if block.ending == "barrier":
-            mask, waiting = self._suspend(block, waiting)
-        guard = block.last.guard if block.last else None
-        if guard is None:
-            self._go(block, waiting, [(block.targets[0], mask)])
-        elif context.analysis.diverges(block):
-            taken = context.lanes_where(guard)
-            self._go(block, waiting, [(block.targets[0], taken), (block.targets[1], mask ^ taken)])
-        else:
-            labels = code.new_label(), code.new_label()
-            code.branch(context.held(guard).value, *labels)
-            for label, target in zip(labels, block.targets, strict=True):
-                code.begin(label)
-                self._go(block, waiting, [(target, mask)])
-
-    def _suspend(self, block: Block, waiting: dict[int, Value]) -> tuple[Value, dict[int, Value]]:
+    def _wait(self, block: Block, waiting: Waiting) -> None:
         """End the warp's turn, and begin the code of its next one, with the same masks."""
         context, code = self._context, self._code
         assert block.last
-        if block.last.sources[2] != Immediate(0) or "red" in block.last.modifiers:
+        if "red" in block.last.modifiers:
             for name, lanes in (("votes", context.lanes_where(block.last.sources[2])), ("voters", context.mask)):
                 count = context.field(context.frame, Frame, name)
                 count.store(count.load("i64") + lanes.intrinsic("ctpop").resize(64))
@@ -146,33 +114,4 @@ class Lockstep:
         code.jump("next_warp")
         code.begin(self._resumes.setdefault(number, code.new_label()))
         mask, *others = (context.warp.at(place).load(self._mask_type) for place in places)
-        return mask, dict(zip(waiting, others, strict=True))
-
-    def _go(self, block: Block, waiting: dict[int, Value], moves: list[tuple[Block | None, Value]]) -> None:
-        """Add the running lanes to those that wait, and run the earliest block that has any."""
-        code, pending = self._code, dict(waiting)
-        for target, lanes in moves:
-            if target:
-                pending[target.index] = pending[target.index] | lanes if target.index in pending else lanes
-        last = last_candidate([target for target, _ in moves])
-        for index in sorted(pending):
-            if index == last:
-                self._enter(index, pending, block.index)
-                return
-            yes, no = code.new_label(), code.new_label()
-            code.branch(pending[index].compare("ne", 0), yes, no)
-            code.begin(yes)
-            self._enter(index, pending, block.index)
-            code.begin(no)
-        code.jump("finished")
-
-    def _enter(self, index: int, pending: dict[int, Value], coming_from: int) -> None:
-        context, code = self._context, self._code
-        self._mask.store(pending[index])
-        for waiting in cfg.members(context.analysis.frontiers[index]):
-            self._pending_at(waiting).store(pending.get(waiting) or code.constant(0, self._mask_type))
-        if index > coming_from:
-            code.jump(f"block{index}")
-        else:
-            stop = context.field(context.launch(), Launch, "stop").load("i8", how="volatile")
-            code.branch(stop.compare("eq", 0), f"block{index}", "leave", likely=True)
+        self._go(block, dict(zip(waiting, others, strict=True)), [(block.targets[0], mask)])

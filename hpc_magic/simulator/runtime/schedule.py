@@ -1,10 +1,10 @@
 """Hands out blocks, and schedules the lanes of kernels whose lanes run independently.
 
-Such a kernel runs one basic block for one group of lanes, then asks which is next. Each answer is a block's number,
+Such a kernel runs one segment for one group of lanes, then asks which is next. Each answer is a block's number,
 with `frame.warp` and `frame.mask` set, or LEAVE.
 """
 
-from hpc_magic.simulator.native import fetch_and_add, inline, lanes, load64, load_fresh, popcount, store32
+from hpc_magic.simulator.native import copy_bytes, fetch_and_add, inline, lanes, load64, load_fresh, popcount, store32
 from hpc_magic.simulator.runtime import abi
 from hpc_magic.simulator.runtime.abi import LEAVE, Frame, Launch, Warp
 from hpc_magic.simulator.runtime.access import fail
@@ -93,7 +93,7 @@ def start(frame: Frame) -> int:
     elif not _begin_block(frame):
         return LEAVE
     frame.warp = frame.warps
-    return _pick(frame)
+    return pick(frame)
 
 
 def _park(warp: Warp, target: int, mask: int, wait: int, named: int) -> None:
@@ -106,44 +106,22 @@ def _park(warp: Warp, target: int, mask: int, wait: int, named: int) -> None:
     warp.count += 1
 
 
-def _send(frame: Frame, warp: Warp, target: int, mask: int, waiting_edge: int) -> None:
+def send(frame: Frame, target: int, mask: int, spins: int) -> None:
+    """Lanes go to another segment, or finish. `spins` says that this is a waiting loop's backward edge."""
+    warp = Warp.at(frame.warp)
     if not mask:
         return
     if target == LEAVE:
         warp.live &= ~mask
         tell(frame, callbacks(frame).exit, 0, warp.number, mask, 0)
         return
-    warp.spins += target == waiting_edge
-    yields = target == waiting_edge and warp.spins % _SPINS_BEFORE_YIELDING == 0
-    _park(warp, target, mask, _YIELDED if yields else _READY, 0)
+    warp.spins += spins
+    _park(warp, target, mask, _YIELDED if spins and warp.spins % _SPINS_BEFORE_YIELDING == 0 else _READY, 0)
 
 
-def go(frame: Frame, taken: int, yes: int, no: int, waiting_edge: int) -> int:
-    """Send the `taken` lanes to one block and the rest to another. `waiting_edge` is the one that spins, or LEAVE."""
-    warp, rest = Warp.at(frame.warp), frame.mask & ~taken
-    target = yes if taken else no
-    if not (warp.count or (taken and rest) or (target == LEAVE) | (target == waiting_edge) or _stopped(frame)):
-        return target
-    _send(frame, warp, yes, taken, waiting_edge)
-    _send(frame, warp, no, rest, waiting_edge)
-    return _pick(frame)
-
-
-def meet(frame: Frame, named: int, target: int) -> int:
-    """Wait for the named lanes, before the warp instruction that starts `target`."""
-    warp = Warp.at(frame.warp)
-    if warp.count:
-        _park(warp, target, frame.mask, _MEETING, named)
-        return _pick(frame)
-    _exchange(warp, frame.mask)
-    return target
-
-
-@inline
-def _exchange(warp: Warp, met: int) -> None:
-    warp.met = met
-    for lane in range(32):
-        warp.exchanged[lane] = warp.offered[lane]
+def meet(frame: Frame, target: int, mask: int, named: int) -> None:
+    """Lanes wait for the named ones, before the warp instruction that starts `target`."""
+    _park(Warp.at(frame.warp), target, mask, _MEETING, named)
 
 
 def _hold_meeting(warp: Warp, forced: int) -> int:
@@ -164,26 +142,28 @@ def _hold_meeting(warp: Warp, forced: int) -> int:
     for group in range(warp.count):
         if warp.mask[group] & met:
             warp.wait[group] = _JUST_MET
-    _exchange(warp, met)
+    warp.met = met
+    copy_bytes(warp.exchanged.pointer, warp.offered.pointer, 8 * 32)
     return 1
 
 
-def barrier(frame: Frame, site: int, number: int, threads: int, votes: int, target: int, passes: int) -> int:
+def barrier(
+    frame: Frame, site: int, target: int, mask: int, number: int, threads: int, votes: int, passes: int
+) -> None:
     """Arrive at a barrier for `threads` threads, or for all if 0. Lanes that only `pass` do not wait."""
     warp = Warp.at(frame.warp)
     number &= 15
-    tell(frame, callbacks(frame).barrier, site, warp.number, frame.mask, number)
+    tell(frame, callbacks(frame).barrier, site, warp.number, mask, number)
     frame.barrier_site = site
     frame.barrier_votes[number] += popcount(votes)
-    frame.barrier_voters[number] += popcount(frame.mask)
-    _park(warp, target, frame.mask, _READY if passes else _BARRIER + number, 0)
+    frame.barrier_voters[number] += popcount(mask)
+    _park(warp, target, mask, _READY if passes else _BARRIER + number, 0)
     if threads:
         # A counted barrier counts whole warps, whatever lanes they have left.
-        is_last = (frame.mask | _lanes_waiting(warp, _BARRIER + number)) == warp.live
-        frame.arrived[number] += popcount(frame.mask) + (32 - popcount(warp.live) if is_last else 0)
+        is_last = (mask | _lanes_waiting(warp, _BARRIER + number)) == warp.live
+        frame.arrived[number] += popcount(mask) + (32 - popcount(warp.live) if is_last else 0)
         if frame.arrived[number] >= threads:
             _open(frame, number, 0)
-    return _pick(frame)
 
 
 def _lanes_waiting(warp: Warp, wait: int) -> int:
@@ -228,7 +208,8 @@ def _take(frame: Frame, warp: Warp) -> int:
     return target
 
 
-def _pick(frame: Frame) -> int:
+def pick(frame: Frame) -> int:
+    """The next lanes to run: this warp's if it has any, else the next warp's."""
     launch = Launch.at(frame.launch)
     while not _stopped(frame):
         warp = Warp.at(frame.warp)
