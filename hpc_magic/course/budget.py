@@ -14,11 +14,11 @@ _WORD_BYTES = 4
 
 
 class Measure(NamedTuple):
-    """`count` is None for an amount that is no sum over lines."""
+    """`of_counts` is None for an amount that is no sum over lines."""
 
     meaning: str
     advice: str
-    count: Callable[[Counts], int] | None = None
+    of_counts: Callable[[Counts], int] | None = None
 
 
 MEASURES = {
@@ -75,7 +75,7 @@ def spent(budget: Mapping[str, int], trace: Trace) -> list[Spending]:
 
 
 def _spending(name: str, limit: int, trace: Trace) -> Spending:
-    count = MEASURES[name].count
+    count = MEASURES[name].of_counts
     if count is None:
         return Spending(name, _busiest_thread(trace), limit, None)
     by_line = {line: count(counts) for line, counts in trace.lines.items()}

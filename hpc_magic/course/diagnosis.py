@@ -37,8 +37,7 @@ def explain(attempt: Attempt, attempts: Sequence[Attempt]) -> Problem:
         text += f"{shown}[{first}] should be {answer!s}, but no thread writes it."
     else:
         text += f"{shown}[{first}] is {got[first]!s}, not {answer!s}."
-    hints = [next(_causes(attempt, name), ""), _sizes_that_work(attempts)]
-    return Problem("values", text, " ".join(filter(None, hints)), lines)
+    return Problem("values", text, next(_causes(attempt, name), "") or _where_to_look(attempts), lines)
 
 
 def _story(attempt: Attempt, block: int, thread: int) -> str:
@@ -71,14 +70,15 @@ def _causes_in_accesses(attempt: Attempt, name: str) -> Iterator[str]:
             yield "Blocks 0 and 1 write the same elements: the index must depend on the block as well as the thread."
         if len(set(stores["element"].tolist())) == subject.blocks * subject.threads < case.expected[name].size:
             yield "There are fewer threads than elements, so each thread must loop over several."
-        yield "Some elements are left out: look at the guard, and at how the index is worked out."
+        return
     if name not in case.inputs and not touched["writes"].all() and not touched[0]["writes"]:
         yield "The output is read before it is written, and it does not start at zero."
     culprits = stores[np.isin(stores["element"], wrong)]
     if subject.blocks > 1 and len(wrong) < attempt.arrays[name].size:
         blocks, threads = set(culprits["block"].tolist()), set(culprits["thread"].tolist())
-        if len(blocks) > 1 and threads <= {0, subject.threads - 1}:
-            yield "Only threads at the edge of a block go wrong: they need elements that belong to the next block."
+        edges = {0, subject.threads - 1}
+        if threads <= edges and not set(stores["thread"].tolist()) <= edges:
+            yield "Only threads at the edge of a block go wrong: they need elements that belong to another block."
         if blocks == {subject.blocks - 1}:
             yield "Only the last block goes wrong: think about what its spare threads contribute."
         if blocks == set(range(1, subject.blocks)):
@@ -98,6 +98,9 @@ def _causes_in_values(attempt: Attempt, name: str) -> Iterator[str]:
         yield "Every result is a whole number: a variable or a division is an integer one."
 
 
-def _sizes_that_work(attempts: Sequence[Attempt]) -> str:
-    right = [attempt.case.label for attempt in attempts if not attempt.wrong]
-    return f"It is right with {'; '.join(right)}. Does it assume a size?" if right else ""
+def _where_to_look(attempts: Sequence[Attempt]) -> str:
+    # A single element comes out right by almost any index.
+    right = [each.case.label for each in attempts if not each.wrong and max(each.case.size.values()) > 1]
+    if right:
+        return f"It is right with {'; '.join(right)}. Does it assume a size?"
+    return "Follow that one element by hand: the guard, each index, then the arithmetic."

@@ -31,7 +31,7 @@ def draw(trace: Trace, wrong: Mapping[str, NDArray[np.intp]]) -> list[Picture]:
     """Every array's reads and writes. A large one is cut to the part around the first `wrong` element's writer."""
     focus = _writer_of_first(trace, wrong)
     pictures = []
-    for array in trace.arrays.values():
+    for array in sorted(trace.arrays.values(), key=lambda array: (array.name not in wrong, array.space == "shared")):
         touched, marked = touches(trace, array.name), wrong.get(array.name, np.zeros(0, np.intp))
         place = ""
         if array.space == "shared":

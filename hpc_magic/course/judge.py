@@ -52,6 +52,7 @@ def grade(puzzle: Puzzle, kernel: Kernel, seed: int | None) -> Grade:
         _Judge(puzzle, kernel, result).judge(cases)
     except _Stopped as stop:
         result.problems.append(stop.problem)
+        result.stages[next(name for name, passed in result.stages.items() if passed is None)] = False
     except CompileError as error:
         result.problems.append(Problem("compile", str(error)))
     except (LaunchError, OutOfMemory, Unsupported) as error:

@@ -79,9 +79,13 @@ class Puzzle(Displayed):
     def terms(self) -> dict[str, str]:
         """The launch, the sizes and the budget, in words."""
         limits = [f"{limit:,} {MEASURES[name].meaning}" for name, limit in self.budget.items()]
+        names, *values = (
+            ", ".join(map(str, row)) if len(row) == 1 else f"({', '.join(map(str, row))})"
+            for row in [list(self.sizes[0]), *(list(size.values()) for size in self.sizes)]
+        )
         terms = {
             "Block": f"{' × '.join(map(str, self.block))} threads",
-            "Sizes": "; ".join(map(size_label, self.sizes)),
+            "Sizes": f"{names} = {', '.join(values)}",
         }
         if limits:
             terms["Budget"] = f"with {size_label(self.sizes[-1])}, at most {', and '.join(limits)}"

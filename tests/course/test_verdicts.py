@@ -48,7 +48,9 @@ OTHER_MISTAKES = {
     "a skipped column": ("row-max", {"c < cols;": "c < cols - (cols == 65);"}, {"values"}, "rows = 70, cols = 65"),
     "an integer sum": ("matmul", {"float sum": "int sum"}, {"values"}, "whole number"),
     "rows for columns": ("broadcast", {"r * cols + c": "c * rows + r"}, {"values"}, "transposed"),
-    "no halo": ("neighbours", {"i > 0 ? x[i - 1] : 0": "0"}, {"values"}, "Only the last block"),
+    "no halo": ("neighbours", {"i > 0 ? x[i - 1] : 0": "0"}, {"values"}, "at the edge of a block"),
+    "spare threads bring ones": ("reduce", {"x[i] : 0": "x[i] : 1"}, {"values"}, "Only the last block"),
+    "the index in the block": ("zip", {"a[i]": "a[threadIdx.x]"}, {"values"}, "Only block 0 is right"),
     "an exclusive scan": ("scan", {"out[t] = s[t]": "out[t] = s[t] - x[t]"}, {"values"}, "one place off"),
     "shared memory not cleared": ("histogram", {"if (t < 10) own[t] = 0;": ""}, {"values", "uninitialized"}, "own["),
     "no atomic": ("dot", {"atomicAdd(total, s[0])": "total[0] += s[0]"}, {"race"}, "total[0]"),
@@ -125,6 +127,13 @@ def test_an_endless_loop_costs_one_verdict(language, loop):
     grade = puzzle.grade(solutions.kernel("guard", language, {"int i =": f"{loop} int i ="}), seed=1)
     assert [problem.kind for problem in grade.problems] == ["timeout"], grade
     assert hpc.puzzle("guard").grade(solutions.kernel("guard", language), seed=1).passed
+
+
+def test_returning_before_a_barrier_fails_in_opencl_and_is_remarked_on_in_cuda():
+    early = {"s[t] = i < n ? x[i] : 0;": "s[t] = 0; if (i >= n) return; s[t] = x[i];"}
+    assert_fails(("reduce", early, {"barrier"}, "only 72 of the 128 threads"), "opencl")
+    grade = hpc.puzzle("reduce").grade(solutions.kernel("reduce", "cuda", early))
+    assert grade.passed and "returns before this barrier" in grade.notes[0]
 
 
 def test_data_is_fresh_unless_the_seed_is_given():
