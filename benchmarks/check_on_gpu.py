@@ -48,16 +48,25 @@ def build(folder, source, *options):
     return str(Path(folder, "main"))
 
 
-def counters(folder, target, wanted="", replay="application"):
-    patterns = {name: each for name, each in access_patterns.PATTERNS.items() if re.search(wanted, name)}
-    size = access_patterns.BYTES
+def counters(folder, target):
+    patterns, size = access_patterns.PATTERNS, access_patterns.BYTES
     launches = [
         f"{name}<<<1, {access_patterns.THREADS}>>>(({type}*)x, ({type}*)y);" for name, (type, _) in patterns.items()
     ]
     main = f"char *x = array<char>({size}, 0, true), *y = array<char>({size}, 0, true); {' '.join(launches)}"
     kernels = "".join(source for _, source in patterns.values())
     program = build(folder, f"{kernels}int main() {{ {main} return cudaDeviceSynchronize(); }}")
-    options = ["--clock-control", "none", "--cache-control", "none", "--replay-mode", replay, "--csv", "--page", "raw"]
+    options = [
+        "--clock-control",
+        "none",
+        "--cache-control",
+        "none",
+        "--replay-mode",
+        "application",
+        "--csv",
+        "--page",
+        "raw",
+    ]
     command = ["ncu", *options, "--metrics", ",".join(METRICS.values()), program]
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     rows = csv.DictReader(line for line in output.splitlines() if line.startswith('"'))
@@ -88,8 +97,7 @@ def sanitizer(folder):
 
     def finds(case):
         tool = TOOLS.get(case.kind, "memcheck")
-        options = ["--initcheck-address-space", "all"] if tool == "initcheck" else []
-        command = ["compute-sanitizer", "--tool", tool, *options, program, case.name]
+        command = ["compute-sanitizer", "--tool", tool, program, case.name]
         output = subprocess.run(command, capture_output=True, text=True, timeout=40).stdout
         found = int(re.search(r"SUMMARY: (\d+)", output)[1]) > 0
         print(f"{case.name:28} {case.kind:14} {tool:10} {'found' if found else 'missed'}", flush=True)

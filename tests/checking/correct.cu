@@ -288,9 +288,7 @@ __global__ void cub_blocks(int* x, int* totals) {
     int* mine = x + blockIdx.x * 160 + threadIdx.x * 2;
     int items[2] = {mine[0], mine[1]};
     Scan(storage.scan).ExclusiveSum(items, items);
-#ifndef FORGETFUL
     __syncthreads();
-#endif
     int total = Reduce(storage.reduce).Sum(items[0], 50);
     if (threadIdx.x == 0) totals[blockIdx.x] = total;
     mine[0] = items[0];

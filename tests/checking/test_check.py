@@ -100,11 +100,13 @@ def test_an_isolated_simulator_can_be_current():
         hpc.device("cuda:sim", isolate=False)
 
 
-def test_a_race_inside_cub_cites_the_calls():
-    case = CORRECT["cub_blocks"]
-    launch = hpc.compile(case.source, "cuda", device="cuda:sim", defines={"FORGETFUL": 1}, options="-G").cub_blocks
-    (finding,) = launch[case.grid, case.block].check(*case.values()).findings
-    assert (finding.kind, finding.lines) == ("race", (9, 13))
+def test_a_race_in_inlined_library_code_cites_the_call(tmp_path):
+    """The compiler, not hpc_magic, finds this header, so it counts as a library."""
+    (tmp_path / "library.h").write_text("__device__ __forceinline__ void put(int* p) { *p = threadIdx.x; }")
+    source = "#include <library.h>\n__global__ void k(int* p) {\n p[1] = 0;\n put(p);\n}"
+    module = hpc.compile(source, "cuda", device="cuda:sim", options=[f"--include-path={tmp_path}"])
+    (finding,) = module.k[1, 2].check(np.zeros(2, "i4")).findings
+    assert (finding.kind, finding.line, finding.file) == ("race", 4, None)
 
 
 def test_counting_in_step_needs_an_atomic():

@@ -91,7 +91,7 @@ def _lanes(subject: Subject, event: Any, name: str, cells: dict[int, Cell]) -> P
     lanes = range(min(WARP, subject.threads - WARP * int(event["warp"])))
     rows = [Row("lane", _numbers(lanes)), Row(name, [cells.get(lane, _IDLE) for lane in lanes])]
     masked = len(lanes) - len(cells)
-    return Picture("Lanes", f"· marks a masked lane: {masked} here." if masked else "No lane is masked.", rows, 8)
+    return Picture("Lanes", f"A dot marks a masked lane: {masked} here." if masked else "No lane is masked.", rows, 8)
 
 
 def _users(users: Sequence[int], role: Role = "used") -> Cell:
