@@ -5,8 +5,7 @@ A back end is a module in `hpc_magic.backends` with `probe() -> Probe` and
 hands them back. Everything else that crosses this interface can be pickled. Sizes and offsets are in
 bytes, never zero-sized, and host data is a flat, contiguous `uint8` array.
 
-The core holds one lock around every call except a launcher's. `free` may come from the garbage
-collector, also in the middle of a launcher.
+The core holds one lock around every call, a launcher's too. Calls may come from any thread.
 """
 
 from __future__ import annotations
@@ -101,6 +100,8 @@ class Program:
     log: str = ""
     warnings: tuple[Diagnostic, ...] = ()
     ptx: str | None = None
+    private_symbols: tuple[Symbol, ...] = ()
+    """The variables that are not `portable`, which `symbols` leaves out."""
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,7 @@ class Driver(ABC):
 
     @abstractmethod
     def launcher(self, stream: StreamHandle, program: Any, kernel: Signature, geometry: Geometry) -> Launcher:
-        """A function that queues the kernel, called many times and from one thread only.
+        """A function that queues the kernel, called many times.
 
         It takes one value for each parameter: `pointer()`'s result for a pointer, a size in bytes for a
         `local`, and otherwise what `struct` packs with the type's `struct_code`. For a number out of

@@ -61,6 +61,8 @@ class Parameter:
     const: bool = False
     min_bytes: int = 0
     """The least that a pointer must cover, where the language says. Above zero, it cannot be null."""
+    row_shape: tuple[int, ...] = ()
+    """For a pointer to arrays, as in `float m[][4]`, their shape."""
 
     @property
     def writes(self) -> bool:
@@ -113,3 +115,7 @@ class Symbol:
     element: CType
     shape: tuple[int, ...]
     const: bool
+    initializer: str = ""
+    """A digest of its initial value. Two builds whose symbols are equal have the same variable."""
+    portable: bool = True
+    """False for one that holds an address, or is a function's own: it stays with its program."""

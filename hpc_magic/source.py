@@ -184,6 +184,8 @@ def macro_pairs(macros: Mapping[str, object]) -> tuple[tuple[str, str], ...]:
     pairs = []
     for name, value in sorted(macros.items()):
         text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+        if not isinstance(value, str):
+            text = {"inf": "(1.0f / 0.0f)", "-inf": "(-1.0f / 0.0f)", "nan": "(0.0f / 0.0f)"}.get(text, text)
         if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", name) or "\n" in text:
             raise CompileError(f"{name!r} = {text!r} is no macro: give a C name and a value on one line.")
         pairs.append((name, text))

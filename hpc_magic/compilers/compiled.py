@@ -26,6 +26,8 @@ class Compiled:
 
     def program(self, handle: Any) -> Program:
         """This code as loaded by a driver."""
+        portable = tuple(symbol for symbol in self.symbols if symbol.portable)
+        private = tuple(symbol for symbol in self.symbols if not symbol.portable)
         return Program(
-            handle, self.kernels, self.templates, self.symbols, self.instances, self.log, self.warnings, self.ptx
+            handle, self.kernels, self.templates, portable, self.instances, self.log, self.warnings, self.ptx, private
         )

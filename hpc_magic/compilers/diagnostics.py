@@ -26,7 +26,8 @@ _INSTANTIATED_AT = re.compile(rf"(?:at line (\d+) of {MAIN_FILE}|{MAIN_FILE}[:(]
 
 def parse(log: str, source: Source) -> list[Diagnostic]:
     """The errors and warnings of a log from NVRTC, nvcc, clang, gcc or an OpenCL driver, each once."""
-    lines = log.splitlines()
+    last_line = source.first_line + source.text.rstrip().count("\n")
+    lines = log.replace("At end of source: ", f"{MAIN_FILE}({last_line}): ").splitlines()
     found = [(index, fields) for index, line in enumerate(lines) if (fields := _fields(line))]
     ends = [index for index, _ in found[1:]] + [len(lines)]
     diagnostics = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from typing import Any
 
@@ -70,7 +71,9 @@ def parameter(entry: Entry, position: int) -> Parameter:
     pointee, shape, const = array_of(declared.type)
     element = c_type(pointee)
     star = "".join([" (*)", *(f"[{side}]" for side in shape)]) if shape else "*"
-    return Parameter(name, f"{'const ' if const else ''}{element.name}{star}", element, "pointer", const)
+    return Parameter(
+        name, f"{'const ' if const else ''}{element.name}{star}", element, "pointer", const, row_shape=shape
+    )
 
 
 def c_type(entry: Entry | None) -> CType:
@@ -84,7 +87,8 @@ def c_type(entry: Entry | None) -> CType:
         size = lane.size * (4 if lanes == 3 else lanes)
         return CType(f"{lane.name.replace('unsigned ', 'u')}{lanes}", "vector", size, size, lane.dtype, lanes)
     if inner is None or not (size := inner.get(Attribute.BYTE_SIZE)):
-        return VOID
+        # A struct that the code never looks into has a name and no layout.
+        return dataclasses.replace(VOID, name=inner.name) if inner is not None and inner.name else VOID
     name = inner.name if inner.name and not inner.name.startswith(("_Z", "__T", "<")) else alias or "struct"
     if inner.tag == Tag.ENUM:
         return (

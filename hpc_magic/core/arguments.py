@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from hpc_magic.core import creation, interop
 from hpc_magic.core.buffer import Buffer
-from hpc_magic.core.conversion import Local, Mismatch, check_elements, describe, to_c
+from hpc_magic.core.conversion import Local, Mismatch, check_elements, check_rows, describe, to_c
 from hpc_magic.core.device import Device
 from hpc_magic.core.dtypes import plain_dtype
+from hpc_magic.core.registry import host
 from hpc_magic.errors import ArgumentError, Unsupported
 from hpc_magic.signature import Parameter, Signature
 
@@ -52,15 +54,19 @@ def in_order(signature: Signature, args: Sequence[Any], named: Mapping[str, Any]
 def check(signature: Signature, given: list[Any], device: Device) -> Arguments:
     """Convert every argument, or raise; only then copy NumPy arrays to `device`."""
     values = []
+    wrapped: dict[int, Buffer] = {}
     for parameter, value in zip(signature.parameters, given, strict=True):
         try:
-            values.append(_checked(signature, parameter, value))
+            values.append(_checked(signature, parameter, wrapped.get(id(value), value)))
+            if isinstance(values[-1], Buffer):
+                wrapped[id(value)] = values[-1]
         except Mismatch as mismatch:
             is_tensor = type(value).__module__.startswith("torch")
             cure = str(mismatch).replace(".astype(np.", ".to(torch.") if is_tensor else str(mismatch)
             raise ArgumentError(
                 f"{signature.name}: parameter `{parameter}` cannot take {describe(value)}. {cure}\n    {signature}"
             ) from None
+    _reconcile_borrowed_memory(signature, values, device)
     arguments = Arguments(values)
     arrays = {index: value for index, value in enumerate(values) if isinstance(value, np.ndarray)}
     for group in _sharing_memory(arrays):
@@ -89,8 +95,10 @@ def _checked(signature: Signature, parameter: Parameter, value: Any) -> Any:
     else:
         array = _as_array(value)
     check_elements(plain_dtype(array.dtype), array.shape, element)
+    if parameter.row_shape:
+        check_rows(array.shape, parameter.row_shape, element.size // array.dtype.itemsize)
     if parameter.writes and (array.readonly if isinstance(array, Buffer) else not array.flags.writeable):
-        raise _result_would_be_lost(signature, parameter, "It is read-only: pass a writable copy")
+        raise _result_would_be_lost(signature, parameter, "It is read-only: pass a copy, hpc.array(it)")
     return array
 
 
@@ -132,6 +140,31 @@ def _result_would_be_lost(signature: Signature, parameter: Parameter, cure: str)
         f"The kernel may write to it, and the result would be lost. {cure}; or, if the kernel only reads it, "
         f"declare\n    {dataclasses.replace(signature, parameters=parameters)}\nin place of"
     )
+
+
+def _reconcile_borrowed_memory(signature: Signature, values: list[Any], device: Device) -> None:
+    """Wrapped or exported memory may overlap another argument. Each would be copied in and back on its own."""
+    borrowed = {i: v for i, v in enumerate(values) if isinstance(v, Buffer) and v._storage.home not in (None, device)}
+    if not borrowed:
+        return
+    # What is copied back is the whole of a buffer's storage, not only its view.
+    on_host = {i: v._storage.copies[host].memory for i, v in borrowed.items() if v._storage.home is host}
+    on_host.update((index, value) for index, value in enumerate(values) if isinstance(value, np.ndarray))
+    for group in _sharing_memory(on_host):
+        if len({id(on_host[index]) for index in group}) > 1:
+            for index in borrowed.keys() & group:
+                view = borrowed[index]
+                values[index] = on_host[index][view._start : view._stop].view(view.dtype).reshape(view.shape)
+    elsewhere = [(i, v._storage, v._storage.lender) for i, v in borrowed.items() if i not in on_host]
+    for (first, one, ours), (second, other, theirs) in itertools.combinations(elsewhere, 2):
+        pair = signature.parameters[first], signature.parameters[second]
+        if one is other or ours is None or theirs is None or not (pair[0].writes or pair[1].writes):
+            continue
+        if ours.address < theirs.address + other.nbytes and theirs.address < ours.address + one.nbytes:
+            raise Unsupported(
+                f"{signature.name}: `{pair[0].name}` and `{pair[1].name}` share another library's memory, which "
+                f"{device.id} only copies. Pass views of one hpc.wrap(...) of the whole array."
+            )
 
 
 def _sharing_memory(arrays: Mapping[int, NDArray[Any]]) -> list[list[int]]:

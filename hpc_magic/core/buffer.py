@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from hpc_magic.core import commands, registry, shortcuts
 from hpc_magic.core.device import Device
-from hpc_magic.core.dtypes import as_bytes, cast
+from hpc_magic.core.dtypes import as_bytes, broadcast, cast
 from hpc_magic.core.late import Displayed, late
 from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import Event, Queue, as_events
@@ -138,6 +137,10 @@ class Buffer(Displayed):
         snapshot = np.frombuffer(memory.toreadonly(), self._dtype)
         return snapshot if len(self._shape) == 1 else snapshot.reshape(self._shape)
 
+    def tolist(self) -> Any:
+        """Its values as Python lists."""
+        return self.numpy().tolist()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=True) if copy else np.asarray(self.numpy(), dtype)
 
@@ -156,7 +159,7 @@ class Buffer(Displayed):
         if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
             raise ArgumentError("read(out=...) needs a writable NumPy array.")
         if count is None:
-            count = self.size - offset if out is None else out.size
+            count = max(self.size - offset, 0) if out is None else out.size
         part = self._elements(offset, count)
         if out is None:
             out = np.empty(self._shape if count == self.size else count, self._dtype)
@@ -218,7 +221,7 @@ class Buffer(Displayed):
             storage, self._storage = self._storage, _FREED
             storage.revoke_tickets()
             if storage.buffers is not None:
-                storage.buffers.discard(self)
+                storage.buffers.pop(id(self), None)
             devices = list(storage.copies)
             # Wrapped, exported and unified memory may have other users, and goes with the last of them.
             if not storage.buffers and storage.home is None:
@@ -239,13 +242,18 @@ class Buffer(Displayed):
         part = self._select(key)
         if part is None:
             return self.numpy()[key]
-        return part if isinstance(key, slice) else part.read()[()]
+        if part._shape:
+            return part
+        element = part.read()
+        element.flags.writeable = False  # Or a change to a struct's field would be lost in silence.
+        return element[()]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         part = self._select(key)
         if part is None:
             changed = self.read()
-            changed[key] = cast(value, self._dtype)
+            selected = np.asarray(changed[key])
+            changed[key] = broadcast(cast(value, selected.dtype), selected.shape)
             self.write(changed)
         elif isinstance(value, Buffer) and value._shape == part._shape:
             part.write(value)
@@ -253,7 +261,21 @@ class Buffer(Displayed):
             self._require("write")
             part.fill(values)
         else:
-            part.write(np.broadcast_to(values, part._shape))
+            part.write(broadcast(values, part._shape))
+
+    # By value, as for NumPy's arrays: `while flag != 0` must see the data.
+    def __eq__(self, other: Any) -> Any:
+        return NotImplemented if other is None else self.numpy() == other
+
+    def __ne__(self, other: Any) -> Any:
+        return NotImplemented if other is None else self.numpy() != other
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ArgumentError("Only a buffer of one element is true or false. Use .numpy().any() or .all().")
+        return bool(self.numpy())
+
+    __hash__ = object.__hash__
 
     def __dlpack__(self, **request: Any) -> Any:
         return late("core.interop", "export_dlpack")(self, **request)
@@ -289,7 +311,9 @@ class Buffer(Displayed):
         return value
 
     def _elements(self, offset: int, count: int) -> Buffer:
-        offset, count, size = operator.index(offset), operator.index(count), self.size
+        if not (isinstance(offset, int | np.integer) and isinstance(count, int | np.integer)):
+            raise ArgumentError(f"offset and count are whole numbers, not {offset!r} and {count!r}.")
+        offset, count, size = int(offset), int(count), self.size
         if offset < 0 or count < 0 or offset + count > size:
             raise ArgumentError(f"{count} elements from offset {offset} do not fit in a buffer of {size}.")
         return self if count == size else self._view(offset, (count,))
@@ -327,8 +351,8 @@ class Buffer(Displayed):
         view._stop = view._start + math.prod(shape) * self._dtype.itemsize
         with lock:
             if storage.buffers is None:
-                storage.buffers = weakref.WeakSet([self])
-            storage.buffers.add(view)
+                storage.buffers = weakref.WeakValueDictionary({id(self): self})
+            storage.buffers[id(view)] = view
         return view
 
 
@@ -343,7 +367,7 @@ def _with_value(event: Event, value: object) -> Event:
     with lock:
         if not event._finished:
             event._mark()
-    twin.__dict__.update(event.__dict__, _value=value)
+    twin.__dict__.update(event.__dict__, _value=value, _command=event)
     return twin
 
 

@@ -76,7 +76,7 @@ class Call:
                 storage.note(event, storage.copies[self.device], buffer._start, buffer._stop, writes)
             for _, buffer, writes in uses:
                 if writes:
-                    buffer._storage.wrote(self.device, whole=True)
+                    buffer._storage.wrote(self.device, whole=buffer.nbytes == buffer._storage.nbytes)
             for view, copy in staged:
                 commands.copy(view, copy, self.device._default_queue, ())
             if self.arguments.blocks:
@@ -90,6 +90,7 @@ class Call:
         """The same call on private copies of its buffers, with the module's variables restored afterwards."""
         with lock:
             symbols = [use[1] for use in self.module._bind_symbols(self.device, self.program) if use[2]]
+            symbols += self.module._private_symbols(self.device, self.program)
             saved = [symbol.copy() for symbol in symbols]
             twins: dict[Storage, Buffer] = {}
             values = [self._twin(v, twins) if isinstance(v, Buffer) else v for v in self.arguments.values]
@@ -140,7 +141,7 @@ class Call:
                 copy = storage.bring(self.device, f"{self.signature.name}({name})", stream)
             except TransferError as error:
                 raise TransferError(f"{self.signature.name}, argument `{name}`: {error}") from None
-            storage.warn_if_partial(f"{self.signature.name}'s argument `{name}`")
+            storage.warn_if_partial(f"In {self.signature.name}, `{name}`")
             storage.order(stream, copy, buffer._start, buffer._stop, writes)
 
     def _for_driver(self, value: Any, driver: Driver) -> Any:

@@ -15,6 +15,10 @@ import numpy as np
 from hpc_magic.core.dtypes import plain_dtype, plain_shape
 from hpc_magic.signature import CType
 
+_NO_POINTERS_IN_DATA = (
+    "Pointers inside data cannot be checked or moved between devices: pass each array as a parameter of its own."
+)
+
 
 class Mismatch(Exception):
     """Why a value does not fit, and the cure. The caller adds the kernel and the parameter."""
@@ -71,6 +75,8 @@ def _pack(packed: bytearray, offset: int, value: Any, layout: np.dtype[Any]) -> 
     elif layout.shape:
         inner = np.dtype((layout.base, layout.shape[1:])) if layout.shape[1:] else layout.base
         members = [(index * inner.itemsize, inner) for index in range(layout.shape[0])]
+    elif getattr(value, "shape", ()) and layout == np.uint64:
+        raise Mismatch(_NO_POINTERS_IN_DATA)
     else:
         packed[offset : offset + layout.itemsize] = np.array(_number(value, layout), layout).tobytes()
         return
@@ -124,6 +130,8 @@ def _bfloat16(number: float) -> bytes:
 
 def check_elements(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -> None:
     """Raise `Mismatch` unless an array of this dtype and shape is an array of `ctype`."""
+    if ctype.name.endswith("*") and dtype != ctype.dtype:
+        raise Mismatch(_NO_POINTERS_IN_DATA)
     if ctype.kind == "scalar":
         is_text = ctype.name == "char" and (dtype.kind == "S" or dtype == np.uint8)
         if dtype != ctype.dtype and not is_text:
@@ -133,6 +141,13 @@ def check_elements(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -
             raise Mismatch("Convert it with .astype(ml_dtypes.bfloat16), or pass its bits as uint16.")
     elif ctype.kind != "void":
         (_check_records if dtype.names or dtype.kind in "cV" else _check_lanes)(dtype, shape, ctype)
+
+
+def check_rows(shape: tuple[int, ...], row_shape: tuple[int, ...], lanes: int) -> None:
+    """Raise `Mismatch` unless an array is flat, or has the rows that the kernel will index it by."""
+    row = (*row_shape, lanes) if lanes > 1 else row_shape
+    if math.prod(shape) % math.prod(row) or (len(shape) > 1 and shape[-len(row) :] != row):
+        raise Mismatch(f"Give the array the shape (n, {', '.join(map(str, row))}).")
 
 
 def _leaves(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[int, np.dtype[Any]]]:
@@ -167,11 +182,19 @@ def _check_records(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -
     given, wanted = list(_leaves(dtype)), _c_leaves(ctype)
     if given and not set(wanted) <= set(given):
         raise Mismatch(f"Its fields differ in type or offset from those of {ctype.name}. {layout}".strip())
-    names = ctype.dtype.names if ctype.dtype is not None else None
-    if names and dtype.names and sorted(names) == sorted(dtype.names):
-        assert dtype.fields is not None and ctype.dtype is not None and ctype.dtype.fields is not None
-        if any(dtype.fields[name][1] != ctype.dtype.fields[name][1] for name in names):
-            raise Mismatch(f"Its fields are in another order than those of {ctype.name}. {layout}")
+    declared = ctype.dtype
+    if ctype.kind == "vector" and declared is not None:
+        declared = np.dtype([(name, declared) for name in "xyzw"[: ctype.lanes]])
+    ours, theirs = _offsets_by_name(dtype), _offsets_by_name(declared)
+    if ours != theirs and ours.keys() == theirs.keys():
+        raise Mismatch(f"Its fields are in another order than those of {ctype.name}. {layout}".strip())
+
+
+def _offsets_by_name(dtype: np.dtype[Any] | None, prefix: str = "", offset: int = 0) -> dict[str, int]:
+    offsets: dict[str, int] = {}
+    for name, (member, at, *_) in ((dtype.fields if dtype is not None else None) or {}).items():
+        offsets |= _offsets_by_name(member.base, f"{prefix}{name}.", offset + at) or {prefix + name: offset + at}
+    return offsets
 
 
 def _check_lanes(dtype: np.dtype[Any], shape: tuple[int, ...], ctype: CType) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hpc_magic.core import commands, registry
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.device import Device
-from hpc_magic.core.dtypes import as_bytes, cast, plain_dtype, plain_shape
+from hpc_magic.core.dtypes import as_bytes, cast, plain_dtype, plain_shape, refuse_mask
 from hpc_magic.core.late import late
 from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import recorders
@@ -54,8 +54,7 @@ def array(
 
 
 def _to_numpy(data: Any, dtype: Any) -> NDArray[Any]:
-    if np.ma.is_masked(data):
-        raise ArgumentError("A kernel would see the masked values too. Pass data.filled(value).")
+    refuse_mask(data)
     if not isinstance(data, Buffer) and late("core.interop", "is_on_device")(data):
         data = late("core.interop", "wrap")(data)
     try:

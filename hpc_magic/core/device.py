@@ -166,6 +166,8 @@ class Device(Displayed):
         with lock:
             fastpath.disarm_all()
             self._show_output()
+            for stream in list(self._streams):
+                stream.doubt_transfers()
             partial, lost = {id(memory) for memory in fault.partial}, {id(memory) for memory in fault.lost}
             for storage in list(self._storages):
                 storage.after_fault(self, partial, lost)

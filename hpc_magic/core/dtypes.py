@@ -44,12 +44,19 @@ def plain_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
 
 def cast(data: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`data` as a C-ordered array of `dtype`. Floats may round; any other change of value raises."""
+    refuse_mask(data)
     try:
-        if dtype.names is not None and not isinstance(data, np.ndarray | np.void):
-            return np.array(data, dtype)
+        if dtype.names is not None and not isinstance(data, np.ndarray | np.void) and not hasattr(data, "dtype"):
+            data = np.array(data, [(name, object, dtype[name].shape) for name in dtype.names])
         given = np.asarray(data)
         if given.dtype == dtype:
             return np.asarray(given, order="C")
+        if dtype.names is not None and given.dtype.names == dtype.names:
+            records = np.zeros(given.shape, dtype)
+            for name in dtype.names:
+                field = given[name]
+                records[name] = cast(field.tolist() if field.dtype == object else field, dtype[name].base)
+            return records
         if given.dtype.kind == "c" and dtype.kind != "c":
             raise ValueError("the imaginary part would be lost")
         if given.dtype.kind in "OU" or given.dtype.names != dtype.names:
@@ -58,9 +65,25 @@ def cast(data: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
             converted = given.astype(dtype, order="C")
         if dtype.kind in "iub" and not np.array_equal(converted, given):
             raise ValueError("some values are fractions or out of range")
+    except ArgumentError:
+        raise
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ArgumentError(f"Cannot store this data as {dtype}: {error}. Convert it with astype first.") from None
     return converted
+
+
+def refuse_mask(data: Any) -> None:
+    """Raise for a masked array that hides any value."""
+    if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
+        raise ArgumentError("A kernel would see the masked values too. Pass data.filled(value).")
+
+
+def broadcast(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """`values` repeated to `shape`, by NumPy's rules."""
+    try:
+        return np.broadcast_to(values, shape)
+    except ValueError:
+        raise ArgumentError(f"Values of shape {values.shape} do not fit a selection of shape {shape}.") from None
 
 
 def as_bytes(array: NDArray[Any]) -> Bytes:

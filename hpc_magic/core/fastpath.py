@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import struct
-import threading
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -18,6 +17,7 @@ import numpy as np
 
 from hpc_magic.backend import Fault, Launcher, SplitLauncher
 from hpc_magic.core.conversion import Local
+from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import Event, Stream
 
 if TYPE_CHECKING:
@@ -37,23 +37,24 @@ _KINDS = {
 }
 _SUBMIT = "submit({0})"
 _SUBMIT_IN_STEPS = """stage({0})
-                queued[name] = None
-                if fire():
-                    submit({0})"""
+                    queued[name] = None
+                    if fire():
+                        submit({0})"""
 _TEMPLATE = """
-def make(submit, checked, recover, origin, thread, stage, fire, queued, name, {seen}):
+def make(submit, checked, recover, origin, stage, fire, queued, name, {seen}):
     def launch({parameters} *extra, **named):
-        try:
-            ready = {tests} not extra and not named and get_ident() == thread
-        except AttributeError:
-            ready = False
-        if ready:
+        with lock:
             try:
-                {submit}
-            except Fault as fault:
-                recover(fault)
-            except OUT_OF_RANGE:
-                ready = False  # The checked launch says which number, and what its range is.
+                ready = {tests} not extra and not named
+            except AttributeError:
+                ready = False
+            if ready:
+                try:
+                    {submit}
+                except Fault as fault:
+                    recover(fault)
+                except OUT_OF_RANGE:
+                    ready = False  # The checked launch says which number, and what its range is.
         if not ready:
             return checked(*[a for a in [{names}] if a is not MISSING], *extra, **named)
         event = Event()
@@ -95,11 +96,11 @@ def arm(launch: Launch, call: Call, given: list[Any], stream: Stream, submit: La
                 return
             kinds.append(kind)
             seen.append(proof)
-    name, thread = call.signature.name, threading.get_ident()
+    name = call.signature.name
     steps = (submit.stage, submit.fire, submit.queued) if isinstance(submit, SplitLauncher) else (None, None, None)
     make = _factory(tuple(kinds), isinstance(submit, SplitLauncher))
     origin = (stream, "kernel", name)
-    launch.__call__ = make(submit, launch._run_checked, call.device._recover, origin, thread, *steps, name, *seen)
+    launch.__call__ = make(submit, launch._run_checked, call.device._recover, origin, *steps, name, *seen)
     _armed.add(launch)
 
 
@@ -148,7 +149,7 @@ def _factory(kinds: tuple[str, ...], in_steps: bool) -> Callable[..., Callable[.
         "Fault": Fault,
         "MISSING": _MISSING,
         "OUT_OF_RANGE": (struct.error, OverflowError),
-        "get_ident": threading.get_ident,
+        "lock": lock,
     }
     exec(compile(code, "<hpc_magic launch>", "exec"), namespace)
     make: Callable[..., Callable[..., Event]] = namespace["make"]

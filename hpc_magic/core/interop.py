@@ -14,7 +14,7 @@ from hpc_magic.core import commands, dlpack, registry
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.device import Device
 from hpc_magic.core.dlpack import Layout
-from hpc_magic.core.dtypes import as_bytes, plain_dtype
+from hpc_magic.core.dtypes import as_bytes, plain_dtype, refuse_mask
 from hpc_magic.core.late import late
 from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import Event, Stream
@@ -31,9 +31,11 @@ _open_exports: weakref.WeakKeyDictionary[Storage, weakref.ref[_Export]] = weakre
 class Lender:
     """Orders our commands with those of the library that owns wrapped memory. NumPy has none."""
 
-    def __init__(self, array: Any, immutable: bool) -> None:
+    def __init__(self, array: Any, immutable: bool, address: int) -> None:
         self.array = array
         self.immutable = immutable
+        self.address = address
+        """Where its memory starts, for telling which arguments overlap. pyopencl's is a handle."""
 
     def before(self, stream: Stream) -> None:
         """Make `stream` wait for the library's work."""
@@ -115,8 +117,11 @@ def wrap(array: Any) -> Buffer:
         if not hasattr(array, "__dlpack__"):
             raise ArgumentError(f"A {type(array).__name__} has no memory to share. Use hpc.array to copy it.")
         array = host_array(array)
+    refuse_mask(array)
     _require_c_order(array.flags.c_contiguous and array.dtype == plain_dtype(array.dtype))
-    return _over(host, as_bytes(array), array.shape, array.dtype, Lender(array, not array.flags.writeable))
+    return _over(
+        host, as_bytes(array), array.shape, array.dtype, Lender(array, not array.flags.writeable, array.ctypes.data)
+    )
 
 
 def _require_c_order(is_so: bool) -> None:
@@ -156,7 +161,9 @@ def _wrap_cuda(array: Any) -> Buffer:
         home = _stand_ins.setdefault(spec.id, Device(spec, registry.open_driver))
     with lock, home._calls as driver:
         memory = driver.adopt(layout.address)
-    return _over(home, memory, layout.shape, layout.dtype, _CudaLender(array, layout.readonly), layout.owner)
+    return _over(
+        home, memory, layout.shape, layout.dtype, _CudaLender(array, layout.readonly, layout.address), layout.owner
+    )
 
 
 def _wrap_pyopencl(array: Any) -> Buffer:
@@ -165,7 +172,9 @@ def _wrap_pyopencl(array: Any) -> Buffer:
     with lock, home._calls as driver:
         memory = driver.adopt(array.base_data)
     skipped = array.offset // array.dtype.itemsize
-    whole = _over(home, memory, (skipped + array.size,), array.dtype, _OpenclLender(array, False))
+    whole = _over(
+        home, memory, (skipped + array.size,), array.dtype, _OpenclLender(array, False, array.base_data.int_ptr << 64)
+    )
     return whole._view(skipped, tuple(array.shape))
 
 

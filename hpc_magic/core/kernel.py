@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -109,7 +110,8 @@ class Kernel(Displayed):
 
     def define(self, /, **macros: Any) -> Kernel:
         """The same kernel, compiled with other values for these macros."""
-        twin = self._module._with_macros(macros)[self._key]
+        spelled = {name: _spelled(v) if isinstance(v, np.dtype | type) else v for name, v in macros.items()}
+        twin = self._module._with_macros(spelled)[self._key]
         return Kernel(twin._module, twin._key, twin._template, self._bound)
 
     def over(self, size: Any, block: Any = None, offset: Any = None, *, shared_bytes: int = 0) -> Launch:
@@ -186,7 +188,7 @@ class Kernel(Displayed):
             else:
                 names = ", ".join(each.name for each in self._template.template_parameters)
                 raise ArgumentError(
-                    f"{self._key} is a template, and no array says what {parameter.name} is. "
+                    f"{self._key} is a template, and neither .of(...) nor an array says what {parameter.name} is. "
                     f"Choose an instance with {self._key}.of({names}), as in .of('float', 256)."
                 )
         return tuple(inferred)
@@ -215,7 +217,9 @@ def _spelled(argument: Any) -> str:
     if isinstance(argument, bool | np.bool_):
         return "true" if argument else "false"
     if isinstance(argument, str):
-        return _C_NAMES.get(argument, argument)
+        return _C_NAMES.get(
+            np.dtype(argument).name if re.fullmatch("[iuf][248]|[iu]1", argument) else argument, argument
+        )
     if isinstance(argument, int | np.integer):
         return str(argument)
     if argument is float or argument is int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -47,7 +46,7 @@ class Launch(Displayed):
         self._shape = shape
         self._options = options
         self._geometry: tuple[Signature, Geometry] | None = None
-        self._launcher: tuple[Signature, Stream, int, Launcher] | None = None
+        self._launcher: tuple[Signature, Stream, Launcher] | None = None
         self.__call__ = self._run_checked
 
     @property
@@ -83,8 +82,9 @@ class Launch(Displayed):
         """Tell `bench` the bytes moved and the flops done, and whether to empty the caches before each run."""
         given = {"bytes": bytes, "flops": flops, "cold": cold}
         for name in ("bytes", "flops"):
-            if not 0 <= (given[name] or 0) < float("inf"):
-                raise ArgumentError(f"{name}= is a count, so it cannot be {given[name]}.")
+            count = given[name]
+            if count is not None and (isinstance(count, str) or not 0 <= count < float("inf")):
+                raise ArgumentError(f"{name}= is a count, so it cannot be {count!r}.")
         return self._with(**{name: value for name, value in given.items() if value is not None})
 
     def check(self, /, *args: Any, **by_name: Any) -> Any:
@@ -136,7 +136,7 @@ class Launch(Displayed):
             return event
 
     def _launcher_for(self, call: Call, stream: Stream) -> Launcher:
-        known, thread = self._launcher, threading.get_ident()
-        if known is None or known[0] is not call.signature or known[1] is not stream or known[2] != thread:
-            known = self._launcher = call.signature, stream, thread, call.make_launcher(stream)
-        return known[3]
+        known = self._launcher
+        if known is None or known[0] is not call.signature or known[1] is not stream:
+            known = self._launcher = call.signature, stream, call.make_launcher(stream)
+        return known[2]

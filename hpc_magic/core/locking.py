@@ -1,4 +1,4 @@
-"""The one lock that is held for all bookkeeping and around driver calls, except a repeated launch's."""
+"""The one lock that is held for all bookkeeping and around driver calls."""
 
 from __future__ import annotations
 

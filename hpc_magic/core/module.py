@@ -42,6 +42,8 @@ class Module(Displayed):
         self._pinned = None if device is None else registry.device(device)
         self._programs: dict[tuple[Any, ...], tuple[int, Program, dict[str, Signature]]] = {}
         self._symbols: dict[str, Buffer] = {}
+        # Shared with the modules that `define` makes, so that a variable that macros leave alone stays one.
+        self._variables: dict[Symbol, Buffer] = {}
         self._variants: dict[tuple[tuple[str, str], ...], Module] = {}
         self._first, self._signatures = self._program(self.device)
         self._kernels = {key: Kernel(self, key) for key in self._signatures}
@@ -81,10 +83,12 @@ class Module(Displayed):
     def symbol(self, name: str) -> Buffer:
         """A buffer over a `__constant__` or `__device__` variable. It follows the kernels between devices."""
         with lock:
-            if name not in self._symbols:
+            if name not in self._symbols or self._symbols[name]._storage.freed:
                 device = self.device
                 self._bind_symbols(device, self._program(device)[0])
-            return self._symbols[_one_match(name, self._symbols, "__device__ or __constant__ variable")]
+            return self._symbols[
+                _one_match(name, self._symbols, "__device__ or __constant__ variable", "module.symbol({!r})")
+            ]
 
     def __getitem__(self, name: str) -> Kernel:
         if name in self._kernels:
@@ -145,17 +149,29 @@ class Module(Displayed):
             if len(self._variants) >= _VARIANTS_KEPT:
                 self._variants.clear()
             self._variants[defines] = Module(dataclasses.replace(self._source, defines=defines), self._pinned)
+            self._variants[defines]._variables = self._variables
         return self._variants[defines]
 
     def _bind_symbols(self, device: Device, program: Program) -> list[tuple[str, Buffer, bool]]:
         """Make this program's variables the copies on `device`; return each one's name, buffer and writability."""
         return [(each.name, self._bind_symbol(device, program, each), not each.const) for each in program.symbols]
 
+    def _private_symbols(self, device: Device, program: Program) -> list[Buffer]:
+        """Buffers over the changeable variables that stay with this program."""
+        buffers = []
+        for symbol in (each for each in program.private_symbols if not each.const):
+            buffers.append(_buffer_for(symbol))
+            with device._calls as driver:
+                buffers[-1]._storage.attach(device, driver.symbol(program.handle, symbol), program)
+            buffers[-1]._storage.wrote(device)
+        return buffers
+
     def _bind_symbol(self, device: Device, program: Program, symbol: Symbol) -> Buffer:
-        buffer = self._symbols.get(symbol.name)
+        buffer = self._variables.get(symbol)
         is_new = buffer is None or buffer._storage.freed
         if buffer is None or is_new:
-            buffer = self._symbols[symbol.name] = _buffer_for(symbol)
+            buffer = self._variables[symbol] = _buffer_for(symbol)
+        self._symbols[symbol.name] = buffer
         storage = buffer._storage
         copy = storage.copies.get(device)
         if copy is not None and copy.owner is program:
@@ -202,14 +218,14 @@ def short_name(key: str) -> str:
     return name.rpartition("::")[2] + bracket + rest
 
 
-def _one_match(name: str, keys: Iterable[str], what: str) -> str:
+def _one_match(name: str, keys: Iterable[str], what: str, spelling: str = "module[{!r}]") -> str:
     names = list(keys)
     matches = [key for key in names if key.replace(" ", "") == name.replace(" ", "")]
     matches = matches or [key for key in names if name in (short_name(key), key.partition("(")[0])]
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise NoSuchName(f"{name!r} is ambiguous. Choose one of {', '.join(f'module[{key!r}]' for key in matches)}.")
+        raise NoSuchName(f"{name!r} is ambiguous. Choose one of {', '.join(map(spelling.format, matches))}.")
     hint = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(name, names, 1))
     raise NoSuchName(f"This module has no {what} {name!r}. It has: {', '.join(names) or 'none'}.{hint}")
 
@@ -238,6 +254,8 @@ def compile(
         raise ArgumentError(f"The source is text, not a {type(source).__name__}. For a file, use path.read_text().")
     if not isinstance(language, str) or language.lower() not in LANGUAGES:
         raise ArgumentError(f"The language is one of {', '.join(LANGUAGES)}, not {language!r:.40}.")
+    if not isinstance(defines, Mapping | None):
+        raise ArgumentError(f"defines= takes a dict, as in {{'TILE': 16}}, not {defines!r:.40}.")
     words = shlex.split(options) if isinstance(options, str) else options
     module = Module(make_source(source, language.lower(), defines=defines, options=words), device)
     for diagnostic in module.warnings:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hpc_magic.backend import Marker, StreamHandle
 from hpc_magic.core.late import Displayed
 from hpc_magic.core.locking import lock
-from hpc_magic.errors import ArgumentError, Unsupported
+from hpc_magic.errors import ArgumentError, TransferError, Unsupported
 
 if TYPE_CHECKING:
     from hpc_magic.core.device import Device
@@ -139,6 +139,11 @@ class Stream:
             streams_in_use.discard(self)
         self.device._show_output()
 
+    def doubt_transfers(self) -> None:
+        """After a fault, the host transfers not yet seen to finish may have been dropped."""
+        for event, _ in self._borrowed:
+            event._in_doubt = not event._finished
+
     def reset(self) -> None:
         """Forget a driver that is gone."""
         self._handle = _UNOPENED
@@ -156,6 +161,9 @@ class Event(Displayed):
     _start: Marker | None = None
     _generation = -1
     _finished = False
+    _in_doubt = False
+    _command: Event | None = None
+    """For an event with a result, the one that the stream knows."""
     _nbytes = 0
     _value: Any = None
 
@@ -193,12 +201,14 @@ class Event(Displayed):
             elif not self._is_over():
                 with stream.device._calls as driver:
                     driver.wait(self._marker)
-            self._finished = True
+            (self._command or self)._finished = self._finished = True
             stream.device._show_output()
 
     def result(self) -> Any:
         """Wait, and return the command's value: a read's array, a copy's buffer, otherwise None."""
         self.wait()
+        if self._command is not None and self._command._in_doubt:
+            raise TransferError(f"A fault on {self.device.id} may have dropped this {self._origin[2]}. Repeat it.")
         return self._value
 
     def __await__(self) -> Generator[Any, None, Any]:
@@ -248,7 +258,7 @@ def as_events(after: Event | Iterable[Event] | None) -> tuple[Event, ...]:
     """A wait list, from one event or several."""
     if after is None:
         return ()
-    events = tuple(after) if isinstance(after, Iterable) else (after,)
+    events = tuple(after) if isinstance(after, Iterable) and not hasattr(after, "dtype") else (after,)
     for event in events:
         if not isinstance(event, Event):
             raise ArgumentError(

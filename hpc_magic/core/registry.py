@@ -119,6 +119,8 @@ def device(id: str | Device, isolate: bool | None = None) -> Device:
     else:
         raise ArgumentError(f"A device is named by an id such as 'cuda:0', not by {id!r}. See hpc.devices().")
     if isolate is not None:
+        if not isinstance(isolate, bool):
+            raise ArgumentError(f"isolate= is True or False, not {isolate!r}.")
         found._set_isolated(isolate)
     return found
 

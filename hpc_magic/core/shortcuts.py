@@ -7,9 +7,10 @@ from time import perf_counter
 import numpy as np
 
 from hpc_magic.backend import Bytes, Fault
+from hpc_magic.core.copies import Copy
 from hpc_magic.core.queue import recorders
 from hpc_magic.core.registry import host
-from hpc_magic.core.storage import Copy, Storage
+from hpc_magic.core.storage import Storage
 
 _SMALL_BYTES = 1 << 20
 

@@ -10,9 +10,10 @@ import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hpc_magic.backend import Bytes, Driver, Memory
+from hpc_magic.core.copies import Access, Copy
 from hpc_magic.core.device import Device
 from hpc_magic.core.queue import Event, Stream
 from hpc_magic.core.registry import host
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from hpc_magic.core.interop import Lender
 
 _TRANSFERS_KEPT = 16
-_ACCESSES_BEFORE_PRUNING = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,29 +35,6 @@ class Transfer:
     nbytes: int
     cause: str
     seconds: float
-
-
-class Access(NamedTuple):
-    """A command that may still be using a range of a copy. With no event: any of its stream so far."""
-
-    stream: Stream
-    event: Event | None
-    start: int
-    stop: int
-    writes: bool
-
-
-class Copy:
-    """The data's memory on one device."""
-
-    __slots__ = ("accesses", "current", "memory", "owner")
-
-    def __init__(self, memory: Memory, owner: object = None) -> None:
-        self.memory = memory
-        self.owner = owner
-        """Whatever keeps borrowed memory alive; None for our own."""
-        self.current = False
-        self.accesses: list[Access] = []
 
 
 _rooted: dict[int, dict[Device, Copy]] = {}
@@ -82,7 +59,7 @@ class Storage:
     """The device on which a copy was lost, and the cause."""
     on_release: Callable[[], None] | None = None
     lender: Lender | None = None
-    buffers: weakref.WeakSet[Buffer] | None = None
+    buffers: weakref.WeakValueDictionary[int, Buffer] | None = None
     """The buffer and its views, once there is a view."""
 
     def __init__(self, nbytes: int) -> None:
@@ -121,7 +98,7 @@ class Storage:
             device_id, cause = self.lost_on or ("its device", "an interrupt")
             raise TransferError(
                 f"This buffer's only current copy was on {device_id}, and was lost in {cause}. "
-                "Compute it again, or give it new contents with write() or fill()."
+                "Give it new contents with fill() or write(), or make a new buffer, and then compute it again."
             )
         return best
 
@@ -282,16 +259,7 @@ class Storage:
             self.revoke_tickets()
         if self.lender is not None and stream.device is self.home:
             self.lender.before(stream)
-        for index, access in enumerate(copy.accesses):
-            if access.stream is stream or not (writes or access.writes):
-                continue
-            if access.start < stop and start < access.stop:
-                event = access.event
-                if event is None:
-                    # Pinned to a marker now, so that later users need not wait for unrelated work.
-                    event = access.stream.so_far()
-                    copy.accesses[index] = access._replace(event=event)
-                stream.follow(event)
+        copy.order(stream, start, stop, writes)
         if writes:
             # Recorded before the command is queued, since an interrupt may land just after that.
             self._record(copy, Access(stream, None, start, stop, True))
@@ -308,32 +276,13 @@ class Storage:
         self._record(copy, Access(stream, event, start, stop, writes))
 
     def _record(self, copy: Copy, new: Access) -> None:
-        stream, accesses = new.stream, copy.accesses
-        if stream.device is host:
-            return
-        if stream.default:  # One entry stands for all of its commands.
-            for index, access in enumerate(accesses):
-                if access.stream is stream:
-                    if access.event is not None or new.writes > access.writes:
-                        accesses[index] = Access(stream, None, 0, self.nbytes, new.writes or access.writes)
-                    return
-            accesses.append(Access(stream, None, 0, self.nbytes, new.writes))
-            return
-        kept = [access for access in accesses if not _is_covered(access, new)]
-        if len(kept) >= _ACCESSES_BEFORE_PRUNING:
-            kept = [access for access in kept if not (access.event and access.event._is_reached())]
-        copy.accesses = [*kept, new]
+        if new.stream.device is not host:
+            copy.record(new, self.nbytes)
 
     def settle(self, device: Device) -> None:
         """Wait until no command uses the copy on `device`."""
         self.revoke_tickets()
-        copy = self.copies[device]
-        for access in list(copy.accesses):
-            if access.event is None:
-                access.stream.synchronize()
-            else:
-                access.event.wait()
-        copy.accesses.clear()
+        self.copies[device].settle()
 
     def revoke_tickets(self) -> None:
         """Send the next launch with this data through the full checks."""
@@ -406,8 +355,3 @@ class Storage:
     def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not _is_finalizing():
             self.release()
-
-
-def _is_covered(old: Access, new: Access) -> bool:
-    """Whether waiting for `new` makes waiting for `old` needless."""
-    return old.stream is new.stream and new.start <= old.start and old.stop <= new.stop and new.writes >= old.writes

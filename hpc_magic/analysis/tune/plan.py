@@ -74,7 +74,7 @@ class Planner:
         module = copy.copy(self.kernel.module)
         defines = macro_pairs({**dict(module._source.defines), **self.macros(params)})
         module._source = dataclasses.replace(module._source, defines=defines)
-        module._programs, module._symbols, module._variants = {}, {}, {}
+        module._programs, module._symbols, module._variables, module._variants = {}, {}, {}, {}
         variant = _Uncompiled(module, self.kernel._key, self.kernel._template, self.kernel._bound)
         launch = self._launch(variant, dict(params))
         if not isinstance(launch, Launch):
@@ -87,7 +87,9 @@ class Planner:
         """The launch of a variant, for the user to call."""
         variant = self.kernel.define(**self.macros(params)) if self.macros(params) else self.kernel
         if variant is not self.kernel:
-            inputs.set_symbols(variant.module, self._symbols)
+            # The variant shares every variable that the macros leave alone.
+            own = [name for name in self._symbols if variant.module.symbol(name) is not self.kernel.module.symbol(name)]
+            inputs.set_symbols(variant.module, {name: self._symbols[name] for name in own})
         return self._launch(variant, dict(params))
 
     def job(self, launch: Launch, params: Params, thorough: bool) -> tuple[Job, Inputs]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import functools
 import os
@@ -13,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from hpc_magic.backend import Bytes, DeviceSpec, Driver, Fault, Geometry, Launcher, Program
 from hpc_magic.backends import common
-from hpc_magic.backends.cuda import inspection, launching
+from hpc_magic.backends.cuda import DRIVER_LIBRARY, inspection, launching
 from hpc_magic.backends.cuda.api import Context, CudaError, Status, cu, is_done, ok
 from hpc_magic.backends.cuda.launching import LoadedModule
 from hpc_magic.backends.cuda.memory import Allocation, Allocator, is_pinned
@@ -35,6 +36,9 @@ _TINY_BYTES = 16 << 10
 _LEGACY_STREAM = 1
 _OTHER_WORK = ""
 """Stands among a stream's launches for a wait on another stream, which may be as long."""
+# Through ctypes, since the bindings' conversion of its arguments is a tenth of a tiny download.
+_copy_to_host = ctypes.CDLL(DRIVER_LIBRARY).cuMemcpyDtoH_v2
+_copy_to_host.argtypes = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_size_t)
 _FILLS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
 _ASSERTION = re.compile(rf"^(?:.*{MAIN_FILE}:(\d+)|.*?): .*?(block: .*Assertion .*)$", re.MULTILINE)
 
@@ -78,8 +82,8 @@ class CudaDriver(Driver):
             self.default_stream = self._borrowed_stream(_LEGACY_STREAM)
             must_leave = self._context.enter()
             self._allocator = Allocator(self._context, spec, self.default_stream.handle)
-            self._bounce = self._allocator.pinned(_BOUNCED_BYTES)
-            self._bounce_address = self._bounce.ctypes.data
+            bounce = self._allocator.pinned(_BOUNCED_BYTES)
+            self._bounce, self._bounce_address = bounce.data, bounce.ctypes.data
             if must_leave:
                 self._context.leave()
         except CudaError as error:
@@ -127,9 +131,9 @@ class CudaDriver(Driver):
             if self._launched_by_default:
                 ok(cu.cuMemcpyDtoHAsync(self._bounce_address, memory.address + offset, size, stream.handle))
                 self._wait_for(stream)
-            else:
-                ok(cu.cuMemcpyDtoH(self._bounce_address, memory.address + offset, size))
-            out[:] = self._bounce[:size]
+            elif status := _copy_to_host(self._bounce_address, memory.address + offset, size):
+                raise CudaError(status)
+            out.data[:] = self._bounce[:size]
             return
         if (size >= _STAGED_BYTES or not blocking) and is_pinned(out):
             ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))

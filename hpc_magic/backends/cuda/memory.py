@@ -12,6 +12,7 @@ import numpy as np
 from hpc_magic.backend import Bytes, DeviceSpec
 from hpc_magic.backends.cuda.api import Context, CudaError, Status, cu, ok
 
+_CHECKED_BYTES = 2 << 30
 _POOL_SHARE_KEPT = 16
 """Freed memory stays in the pool, for the next buffer, up to this fraction of the card: one in so many."""
 
@@ -41,6 +42,9 @@ class Allocator:
     def allocate(self, nbytes: int) -> Allocation:
         if self._pool is None:
             return Allocation(int(_allocated(cu.cuMemAlloc(nbytes))))
+        # A pool takes all that the card has before it fails, which starves other processes.
+        if nbytes >= _CHECKED_BYTES and nbytes > self.bytes_free():
+            raise MemoryError
         return Allocation(int(_allocated(cu.cuMemAllocFromPoolAsync(nbytes, self._pool, self._stream))))
 
     def free(self, allocation: Allocation) -> None:

@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 _FILL_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _COMMIT_AT_ONCE_BYTES = 16 << 20
 _COMPLETE = cl.command_execution_status.COMPLETE
+# A launcher sets every argument. NVIDIA still calls them invalid when it cannot allocate one on first use.
+_NO_ROOM = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.INVALID_KERNEL_ARGS)
 _BAD_SHAPE = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)
 
 
@@ -111,9 +113,7 @@ class OpenclDriver(Driver):
             self._retire()
 
     @_translated
-    def copy(
-        self, stream: Stream, target: Any, target_offset: int, source: Any, offset: int, nbytes: int
-    ) -> None:
+    def copy(self, stream: Stream, target: Any, target_offset: int, source: Any, offset: int, nbytes: int) -> None:
         if type(target) is type(source):
             self._in_flight.append((target.copy(stream.queue, target_offset, source, offset, nbytes), None))
             self._retire()
@@ -145,29 +145,24 @@ class OpenclDriver(Driver):
         count = max([count, *(axis + 1 for axis in range(3) if geometry.size[axis] > 1)])
         size, block = geometry.size[:count], geometry.block and geometry.block[:count]
         offset = geometry.offset[:count] if any(geometry.offset) else None
-        known, encoders, lock = entry.arguments, entry.encoders, entry.lock
+        native, known, encoders = entry.kernel, entry.arguments, entry.encoders
         enqueue, launched, name = cl.enqueue_nd_range_kernel, self._launched, kernel.name
         # CPU runtimes may hold a command back until a flush; GPUs start theirs unasked.
         must_flush = self.spec.kind == "cpu"
 
-        def launch(*values: Any, is_retry: bool = False) -> None:
+        def launch(*values: Any) -> None:
             try:
-                with lock:
-                    for index, value in enumerate(values):
-                        if value is not known[index]:
-                            known[index] = entry  # Matches no value, should an interrupt land here.
-                            entry.kernel.set_arg(index, encoders[index](value))
-                            known[index] = value
-                    enqueue(stream.queue, entry.kernel, size, block, offset)
+                for index, value in enumerate(values):
+                    if value is not known[index]:
+                        known[index] = entry  # Matches no value, should an interrupt land here.
+                        native.set_arg(index, encoders[index](value))
+                        known[index] = value
+                enqueue(stream.queue, native, size, block, offset)
                 launched[name] = None
                 if must_flush:
                     stream.queue.flush()
             except cl.Error as error:
-                entry.forget_arguments()
-                if is_retry or error.code != cl.status_code.INVALID_KERNEL_ARGS:
-                    raise self._launch_failure(error, name, block) from error
-                entry.renew()
-                launch(*values, is_retry=True)
+                raise self._launch_failure(error, name, block) from error
 
         def launch_and_collect_output(*values: Any) -> None:
             with self._output.capturing():
@@ -295,8 +290,8 @@ class OpenclDriver(Driver):
         return True
 
     def _failure(self, error: Any) -> Exception:
-        if error.code == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE:
-            return OutOfMemory(f"{self.spec.id} has no room for this command's buffers. free() some, or use less.")
+        if error.code in _NO_ROOM:
+            return OutOfMemory(f"{self.spec.id} has no room for this command's buffers ({error}). free() some.")
         if self._is_alive():
             return DeviceUnavailable(f"The driver of {self.spec.id} refused a call: {error}.")
         return self._fault(str(error))

@@ -6,7 +6,6 @@ import importlib
 import re
 import struct
 import tempfile
-import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -35,15 +34,8 @@ class Entry:
     def __init__(self, kernel: Any, signature: Signature, prints: bool) -> None:
         self.kernel = kernel
         self.prints = prints
-        self.lock = threading.Lock()
         self.encoders = [_encoder(parameter) for parameter in signature.parameters]
         self.arguments = [_NOT_SET] * len(self.encoders)
-
-    def renew(self) -> None:
-        """Take a new kernel object. NVIDIA's can refuse all arguments once a buffer that it held is released."""
-        with self.lock:
-            self.kernel = cl.Kernel(self.kernel.program, self.kernel.function_name)
-            self.forget_arguments()
 
     def forget_arguments(self) -> None:
         """Let go of buffers, so that they can be released."""
