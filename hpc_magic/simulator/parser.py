@@ -8,6 +8,7 @@ import re
 import struct
 from collections import ChainMap
 
+from hpc_magic.simulator import arity
 from hpc_magic.simulator.ir import (
     BITS,
     NOWHERE,
@@ -276,6 +277,7 @@ class _Parser:
                     self._tables[text.strip()] if op == "brx" and instruction.sources else text.strip("{}").split(",")
                 )
                 instruction.sources += [self._operand(each) for each in listed]
+        arity.check(instruction)
         self._add(instruction)
         if op in ("bra", "brx"):
             self._labels[-1][1].append(instruction)

@@ -120,6 +120,10 @@ def test_a_long_launch_shows_progress(build, monkeypatch):
     [
         ("x[1] = tex1Dfetch<float>(n, 0);", "textures"),
         ('asm volatile("barrier.cluster.arrive;");', "clusters"),
+        ('asm volatile("add.s32 %0, %1;" : "=r"(table[0]) : "r"(n));', "a form of `add.s32` with 2 operands"),
+        ('asm volatile("st.global [%0], 1;" :: "l"(x));', "a form of `st.global`"),
+        ('asm volatile("mov.u32 %0, %%nothing;" : "=r"(table[0]));', "the special register `%nothing`"),
+        ('asm volatile("frobnicate;");', "the instruction `frobnicate`"),
         ('asm volatile("vadd4.u32.u32.u32 %0, %1, %1, %1;" : "=r"(table[0]) : "r"(n));', "the instruction `vadd4"),
     ],
 )

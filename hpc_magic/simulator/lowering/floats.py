@@ -31,6 +31,7 @@ _EXACT: dict[str, Callable[..., Value]] = {
     "sqrt": lambda a: a.intrinsic("sqrt"),
     "rsqrt": lambda a: a.like(1) / a.intrinsic("sqrt"),
 }
+_LEAST_NORMAL = {"f16": 1 << 10, "bf16": 1 << 7, "f32": 1 << 23}
 _LLVM_ROUNDING = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}
 _AVX512_ROUNDING = {"rm": 9, "rp": 10, "rz": 11}
 
@@ -101,14 +102,23 @@ def _narrow_fma(a: Value, b: Value, c: Value) -> Value:
     return error.compare("one", 0).select((bits - too_big.resize(64) | 1).as_float(), total)
 
 
+def _evaluate(x: Operation, operands: list[Value]) -> Value:
+    op = x.instruction.op
+    if mode := x.mode("rz", "rm", "rp"):
+        return _directed(op, mode, operands)
+    return _narrow_fma(*operands) if op == "fma" and x.bits == 16 else _EXACT[op](*operands)
+
+
 @handles(" ".join(_EXACT), f"{' '.join(ROUNDINGS)} ftz sat relu approx full")
 def arithmetic(x: Operation) -> Value:
-    op, operands = x.instruction.op, [_operand(x, index) for index in range(len(x))]
-    if mode := x.mode("rz", "rm", "rp"):
-        return _result(x, _directed(op, mode, operands))
-    if op == "fma" and x.bits == 16:
-        return _result(x, _narrow_fma(*operands))
-    return _result(x, _EXACT[op](*operands))
+    operands = [_operand(x, index) for index in range(len(x))]
+    result = _result(x, _evaluate(x, operands))
+    if not x.mode("ftz") or x.mode("approx", "full") or x.instruction.op not in ("mul", "fma", "mad", "div"):
+        return result
+    # A GPU also flushes what reaches the least normal number only by the coarser rounding of subnormal ones.
+    doubled = _evaluate(x, [each if index == 1 else each * 2 for index, each in enumerate(operands)])
+    sign = 1 << x.bits - 1
+    return (encode(doubled, x.type) & ~sign).compare("ult", 2 * _LEAST_NORMAL[x.type]).select(result & sign, result)
 
 
 @handles("neg abs", "ftz")
