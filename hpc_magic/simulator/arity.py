@@ -12,6 +12,7 @@ _BY_SOURCES = {
     4: "bfi lop3 shfl",
 }
 _SOURCES = {op: count for count, ops in _BY_SOURCES.items() for op in ops.split()}
+_TYPES = {"isspacep": 0, "cvt": 2}
 _VARIABLE = {"mov", "cvt", "ld", "atom", "setp", "set"}
 _WITHOUT_RESULT = {"st": 2, "red": 2, "bra": 1, "brx": 2, "bar": 1}
 
@@ -21,7 +22,7 @@ def check(instruction: Instruction) -> None:
     op, given = instruction.op, len(instruction.sources)
     if op in _SOURCES:
         fits = given >= _SOURCES[op] if op in _VARIABLE else given == _SOURCES[op]
-        is_good = fits and bool(instruction.results) and len(instruction.types) >= 1 + (op == "cvt")
+        is_good = fits and bool(instruction.results) and len(instruction.types) >= _TYPES.get(op, 1)
     else:
         is_good = given >= _WITHOUT_RESULT.get(op, 0) and (bool(instruction.types) or op not in ("st", "red"))
     if not is_good:

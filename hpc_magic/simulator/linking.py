@@ -123,7 +123,11 @@ class _Linker:
         if name not in self._code and function is not None and function.body is not None:
             self._code[name] = Normalized(self._unit, function)
             for callee in self._code[name].calls:
-                self._visit(callee, depth + 1)
+                try:
+                    self._visit(callee, depth + 1)
+                except Refusal as refusal:
+                    call = next(each for each in self._code[name].body if each.sources[:1] == [Name(callee)])
+                    raise Refusal(refusal.feature, refusal.place.called_from(call.place)) from None
             self._callees_first.append(name)
 
     def _reachable(self, name: str) -> set[str]:

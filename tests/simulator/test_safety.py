@@ -136,6 +136,11 @@ def test_what_is_missing_is_refused_before_anything_runs(build, statement, featu
     assert caught.value.line == 4 and x.read().tolist() == [0, 2]
 
 
+def test_a_refusal_inside_a_library_cites_the_user_s_line(build):
+    with pytest.raises(hpc.Unsupported, match="line 4: .*textures"):
+        build(f"{HEAD}x[0] = tex2D<float>(n, 0, 0);\n}}", ["-G"]).k[1, 1](np.zeros(1, "f4"), 0)
+
+
 def test_other_grids_blocks_and_arguments_need_no_new_code(build, monkeypatch):
     kernel = build("__global__ void k(float* x, float a) { x[blockIdx.x * blockDim.x + threadIdx.x] = a; }").k
     kernel[1, 32](np.zeros(32, "f4"), 1)
