@@ -258,7 +258,7 @@ def as_events(after: Event | Iterable[Event] | None) -> tuple[Event, ...]:
     """A wait list, from one event or several."""
     if after is None:
         return ()
-    events = tuple(after) if isinstance(after, Iterable) and not hasattr(after, "dtype") else (after,)
+    events: tuple[Any, ...] = tuple(after) if isinstance(after, Iterable) and not hasattr(after, "dtype") else (after,)
     for event in events:
         if not isinstance(event, Event):
             raise ArgumentError(

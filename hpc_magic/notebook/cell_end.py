@@ -7,6 +7,7 @@ import contextlib
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -28,14 +29,29 @@ def finish_cell(shell: InteractiveShell, result: ExecutionResult | None) -> None
             else:
                 queues.finish_queues(default_only=True)
     except (Exception, KeyboardInterrupt) as error:
-        if isinstance(error, KeyboardInterrupt):  # Our own stack would say nothing to the user.
-            message = f"KeyboardInterrupt: {str(error) or 'Stopped while waiting for the launches of this cell.'}"
-            vars(error)["_render_traceback_"] = lambda: [message]
+        _hide_our_stack(error, "Stopped while waiting for the launches of this cell.")
         # IPython only prints what a hook raises, and leaves the cell's status `ok`.
         shell.showtraceback()
         if result is not None and result.success:
             result.error_in_exec = error
         shell.last_execution_succeeded = False
+
+
+def show_interrupt(
+    shell: InteractiveShell, kind: object, error: BaseException, *rest: object, **options: object
+) -> None:
+    """IPython's handler for a KeyboardInterrupt in a cell's own code."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if any(module.startswith("hpc_magic.") for module in modules):
+        _hide_our_stack(error, "Stopped.")
+    shell.showtraceback(running_compiled_code=True)
+
+
+def _hide_our_stack(error: BaseException, default: str) -> None:
+    """Where an interrupt happened to land in our code would say nothing to the user."""
+    if isinstance(error, KeyboardInterrupt):
+        message = f"KeyboardInterrupt: {str(error) or default}"
+        vars(error)["_render_traceback_"] = lambda: [message]
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hpc_magic import opencl_runtimes, progress
 from hpc_magic.errors import KernelWarning
 from hpc_magic.notebook import completion, magics, program_magics
-from hpc_magic.notebook.cell_end import finish_cell
+from hpc_magic.notebook.cell_end import finish_cell, show_interrupt
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -29,6 +29,8 @@ def load(shell: InteractiveShell) -> None:
     completion.register(shell)
     shell.events.register("pre_run_cell", lambda info: _forget_warnings(shell.user_global_ns))
     shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
+    if not shell.custom_exceptions:  # IPython has room for one such handler.
+        shell.set_custom_exc((KeyboardInterrupt,), show_interrupt)
     warnings.formatwarning = _format_warning
     if hasattr(shell, "kernel"):  # A terminal cannot redraw an output.
         progress.make_bar = _make_bar

@@ -62,3 +62,10 @@ with Progress("<b>slow") as progress:
     updates = [each["data"]["text/plain"] for each in shown.contents("update_display_data")]
     assert "&lt;b&gt;slow" in shown.html and "25%" in shown.html
     assert updates[0].startswith("<b>slow: 50%, about") and updates[1:] == [""]
+
+
+def test_a_stopped_check_shows_one_line_and_plain_python_its_own_stack(notebook):
+    notebook.ok("spin[1, 1].check(hpc.full(1, 1, 'i4'))")
+    stopped = notebook.run("spin[1, 1].check(hpc.zeros(1, 'i4'))", interrupt_after=1)
+    assert stopped.error_name == "KeyboardInterrupt" and len(stopped.error.splitlines()) == 1
+    assert "sleep(99)" in notebook.run("import time; time.sleep(99)", interrupt_after=0.5).error
