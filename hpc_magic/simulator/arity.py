@@ -8,11 +8,11 @@ _BY_SOURCES = {
     1: "mov cvt cvta isspacep abs neg not cnot popc clz brev bfind rcp sqrt rsqrt sin cos ex2 lg2 tanh testp ld ldu",
     2: "add sub addc subc mul mul24 div rem min max and or xor shl shr setp set copysign bmsk szext"
     " atom vote match redux",
-    3: "mad madc mad24 fma sad selp slct shf bfe prmt fns dp4a dp2a",
+    3: "mad madc mad24 fma sad selp slct shf bfe prmt fns dp4a dp2a vabsdiff2 vabsdiff4",
     4: "bfi lop3 shfl",
 }
 _SOURCES = {op: count for count, ops in _BY_SOURCES.items() for op in ops.split()}
-_TYPES = {"isspacep": 0, "cvt": 2}
+_TYPES = {"isspacep": 0, "cvt": 2, "vabsdiff2": 3, "vabsdiff4": 3}
 _VARIABLE = {"mov", "cvt", "ld", "atom", "setp", "set"}
 _WITHOUT_RESULT = {"st": 2, "red": 2, "bra": 1, "brx": 2, "bar": 1}
 

@@ -231,7 +231,7 @@ class _Linker:
         if name.startswith(("cudaLaunch", "cudaGetParameterBuffer", "__cudaCDP", "cudaCDP")):
             raise Refusal("dynamic parallelism", call.place)
         if name not in HOST_CALLS:
-            raise Refusal(f"the function `{name}`, which is declared but not defined", call.place)
+            raise Refusal(f"code from another file (`{name}` is declared but not defined)", call.place)
         words = [Register("argument", 64) for _ in arguments]
         for pieces, word in zip(arguments, words, strict=True):
             yield from _pass_on(call, pieces, {(0, 8): word})

@@ -65,7 +65,7 @@ class Module:
         elif value.name in self.unit.functions:
             number = self.unit.function_address(value.name) >> 8 * (value.byte or 0)
         else:
-            raise Refusal(f"the variable `{value.name}`, which is declared but not defined")
+            raise Refusal(f"data from another file (`{value.name}` is declared but not defined)")
         return (number % (1 << 8 * variable.itemsize)).to_bytes(variable.itemsize, "little")
 
     def locate(self, place: Place | None) -> tuple[int | None, str | None, int | None]:
@@ -128,7 +128,7 @@ class Kernel:
             arrays = Arrays(self.graph)
             for variable in arrays.variables:
                 if variable.space in ("global", "const") and variable.external:
-                    raise Refusal(f"the variable `{variable.name}`, which is declared but not defined")
+                    raise Refusal(f"data from another file (`{variable.name}` is declared but not defined)")
         return arrays
 
     @property

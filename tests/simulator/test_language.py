@@ -242,6 +242,20 @@ def test_half_and_bfloat16_through_their_headers(build):
     assert total[0] == 16.5
 
 
+def test_packed_differences(build):
+    kernel = build(
+        """
+        __global__ void k(unsigned* out, const unsigned* x) {
+            unsigned a = x[threadIdx.x], b = x[threadIdx.x + 32], *mine = out + 3 * threadIdx.x;
+            mine[0] = __vabsdiffu4(a, b), mine[1] = __vsadu4(a, b), mine[2] = __vabsdiffs4(a, b);
+        }"""
+    ).k
+    x, out = np.random.default_rng(0).integers(0, 256, (2, 32, 4), "u1"), np.zeros((32, 3), "u4")
+    kernel[1, 32](out, x.view("u4"))
+    plain, signed = (abs(np.subtract(*x.view(kind).astype(int))).astype("u1") for kind in ("u1", "i1"))
+    assert np.array_equal(out, np.hstack([plain.view("u4"), plain.sum(1, keepdims=True), signed.view("u4")]))
+
+
 def test_carries_in_wide_integers(build):
     kernel = build(
         """

@@ -272,6 +272,20 @@ def dot_product(x: Operation) -> Value:
     return total
 
 
+@handles("vabsdiff2 vabsdiff4", "add sat")
+def packed_differences(x: Operation) -> Value:
+    """The only video instructions that CUDA's SIMD intrinsics still use."""
+    bits, (signed, a_signed, b_signed) = 32 // int(x.instruction.op[-1]), (t[0] == "s" for t in x.instruction.types)
+    total = x[2] if x.mode("add") else x[2].like(0)
+    for shift in range(0, 32, bits):
+        a, b = (x[0] >> shift).resize(bits).resize(32, a_signed), (x[1] >> shift).resize(bits).resize(32, b_signed)
+        distance = (a - b).intrinsic("abs", flag=False)
+        if x.mode("sat"):
+            distance = distance.intrinsic("umin", (1 << bits - signed) - 1)
+        total += distance if x.mode("add") else (distance & (1 << bits) - 1) << shift
+    return total
+
+
 @handles("selp")
 def choose(x: Operation) -> Value:
     return x.read(2, 1).select(x[0], x[1])
