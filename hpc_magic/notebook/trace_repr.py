@@ -42,7 +42,7 @@ _COLUMNS = (
     _Column("sectors", "Blocks of 32 bytes moved", lambda c: c.sectors, lambda c: c.wastes_sectors),
     _Column(
         "used",
-        "The share of the bytes moved that threads asked for",
+        "The share of the bytes moved, both ways, that threads asked for",
         lambda c: c.sectors,
         lambda c: c.wastes_sectors,
         lambda c: f"{c.efficiency:.0%}",

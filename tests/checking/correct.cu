@@ -224,6 +224,34 @@ __global__ void spin_lock(int* lock, int* total) {  // cuda only
     atomicExch(lock, 0);
 }
 
+//# exchange_lock 2 40 : i4[2]
+__global__ void exchange_lock(int* y) {  // cuda only
+    __shared__ int lock, total;
+    if (threadIdx.x == 0) lock = total = 0;
+    __syncthreads();
+    while (atomicExch(&lock, 1)) {}
+    __threadfence_block();
+    total++;
+    __threadfence_block();
+    atomicExch(&lock, 0);
+    __syncthreads();
+    if (threadIdx.x == 0) y[blockIdx.x] = total;
+}
+
+//# padded_argmax 1 64 : f4[64] i4[1]
+typedef struct { double value; int index; } Best;
+__global__ void padded_argmax(const float* x, int* y) {
+    __shared__ Best s[64];
+    int t = threadIdx.x;
+    s[t].value = x[t];
+    s[t].index = t;
+    for (int step = 32; step > 0; step /= 2) {
+        __syncthreads();
+        if (t < step && s[t + step].value > s[t].value) s[t] = s[t + step];
+    }
+    if (t == 0) y[0] = s[0].index;
+}
+
 //# flag_between_warps 1 64 : i4[1]
 __global__ void flag_between_warps(int* y) {  // cuda only
     __shared__ int value;

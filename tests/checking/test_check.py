@@ -109,6 +109,22 @@ def test_a_race_in_inlined_library_code_cites_the_call(tmp_path):
     assert (finding.kind, finding.line, finding.file) == ("race", 4, None)
 
 
+def test_a_fence_does_not_excuse_a_volatile_update():
+    source = "__global__ void k(volatile int* sum) { sum[0] += 1; __threadfence(); }"
+    assert "atomicAdd" in kernel(source)[2, 1].check(np.zeros(1, "i4")).findings[0].cure
+
+
+def test_reading_what_other_blocks_update_needs_a_second_launch():
+    source = "__global__ void k(int* y) { atomicMax(y, threadIdx.x);\n if (y[0] == threadIdx.x) y[1] = blockIdx.x; }"
+    assert "two launches" in kernel(source)[2, 1].check(np.zeros(2, "i4")).findings[0].cure
+
+
+def test_a_shuffle_past_a_short_warp_gets_a_note():
+    source = "__global__ void k(int v) { for (int d = 8; d; d /= 2) v += __shfl_down_sync(~0u, v, d); }"
+    assert "shuffles from lane 12" in kernel(source)[1, 12].check(1).notes[0]
+    assert kernel(source)[1, 16].check(1).notes == ()
+
+
 def test_counting_in_step_needs_an_atomic():
     report = kernel("__global__ void k(int* count) { count[0] += 1; }")[1, 32].check(np.zeros(1, "i4"))
     assert "atomicAdd" in report.findings[0].cure and report.notes == ()

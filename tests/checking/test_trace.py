@@ -78,6 +78,13 @@ def test_verdicts():
         assert good.verdict.startswith("nothing stands out")
 
 
+def test_a_verdict_keeps_a_lines_loads_and_stores_apart():
+    source = "__global__ void k(const float* x, float* y, int a, int b) { y[threadIdx.x * b] = x[threadIdx.x * a]; }"
+    launch, x = compiled(source).k[1, 32], np.zeros(256, "f4")
+    assert launch.trace(x, x.copy(), 8, 1).verdict == "line 1 uses 12% of the bytes it fetches"
+    assert launch.trace(x, x.copy(), 1, 4).verdict == "line 1 uses 25% of the bytes it writes"
+
+
 def test_divergence():
     source = """__global__ void k(float* x, int period) {
         if (threadIdx.x / period % 2)

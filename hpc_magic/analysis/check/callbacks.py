@@ -7,6 +7,7 @@ from hpc_magic.analysis.check.state import (
     ABSENT_SOURCE,
     CONST_WRITE,
     DEADLOCK,
+    DOUBTFUL,
     FULL_WARP,
     MISALIGNED,
     NOT_IN_MASK,
@@ -64,7 +65,7 @@ def access(check: Check, site: int, warp: int, mask: int, details: Lanes) -> Non
         return
     step, block = _located(check, site, warp), Block.at(check.block)
     for lane in lanes(mask & (details.outside | details.misaligned)):
-        _bad_access(check, OUTSIDE if details.outside >> lane & 1 else MISALIGNED, step, warp, lane, details)
+        _bad_access(check, OUTSIDE if details.outside >> lane & 1 else MISALIGNED, step, warp, lane, details, 0)
     mask &= ~(details.outside | details.misaligned)
     if step.fence:
         ordering.pass_fence(check, block, warp, mask, step.fence)
@@ -81,7 +82,7 @@ def access(check: Check, site: int, warp: int, mask: int, details: Lanes) -> Non
             continue
         area = Area.at(check.areas, details.region[lane])
         if area.const and step.writes:
-            _bad_access(check, CONST_WRITE, step, warp, lane, details)
+            _bad_access(check, CONST_WRITE, step, warp, lane, details, 0)
         if step.signals and step.reads and check.has_fences:
             ordering.see_signal(check, block, 32 * warp + lane, details.address[lane])
         if check.has_warp_syncs and (area.shared or area.pages):
@@ -91,14 +92,15 @@ def access(check: Check, site: int, warp: int, mask: int, details: Lanes) -> Non
             was_set = shadow.touch(check, current, area, lane)
         elif area.private:
             was_set = shadow.touch_private(check, step, area, 32 * warp + lane, details.offset[lane])
-        if area.unset and step.reads and not was_set and (area.pages or not step.tolerant):
-            _bad_access(check, UNSET, step, warp, lane, details)
+        if area.unset and step.reads and not (was_set or step.exchanges) and (area.pages or not step.tolerant):
+            is_doubtful = area.private or (not step.writes and shadow.is_partly_set(check, area, details.offset[lane]))
+            _bad_access(check, UNSET, step, warp, lane, details, DOUBTFUL if is_doubtful else 0)
         if step.signals and step.writes and check.has_fences:
             ordering.raise_signal(check, block, 32 * warp + lane, details.address[lane])
 
 
-def _bad_access(check: Check, kind: int, step: Step, warp: int, lane: int, details: Lanes) -> None:
-    found = hit(check, kind, step.origin, 0, details.region[lane], 0, 32 * warp + lane)
+def _bad_access(check: Check, kind: int, step: Step, warp: int, lane: int, details: Lanes, doubt: int) -> None:
+    found = hit(check, kind, step.origin, 0, details.region[lane], doubt, 32 * warp + lane)
     found.offset, found.address, found.size = details.offset[lane], details.address[lane], step.size
 
 
@@ -192,18 +194,21 @@ def _check_mask(check: Check, step: Step, warp: int, group: int, named: int, det
         is_wanted = step.shuffles and not step.tolerant and not block.returned[warp] >> lane & 1
         skipping |= (went_on or is_wanted) << lane
     if group & ~named:
-        _bad_mask(check, NOT_IN_MASK, step, 32 * warp + lowest_bit(group & ~named), named, group & ~named)
+        _bad_mask(check, NOT_IN_MASK, step, 32 * warp + lowest_bit(group & ~named), named, group & ~named, 0)
     elif skipping:
-        _bad_mask(check, ABSENT_LANES, step, 32 * warp + lowest_bit(group), named, skipping)
+        _bad_mask(check, ABSENT_LANES, step, 32 * warp + lowest_bit(group), named, skipping, 0)
     elif step.shuffles and not step.tolerant:
         for lane in lanes(group):
             source = 1 << (details.source[lane] & 31)
             # Later lanes of a reduction often read past the mask and drop the value; the first holds the result.
             is_result = step.shuffles == 2 and lane == lowest_bit(group)
             if source & absent or (is_result and not source & named & details.met):
-                _bad_mask(check, ABSENT_SOURCE, step, 32 * warp + lane, named, source)
+                _bad_mask(check, ABSENT_SOURCE, step, 32 * warp + lane, named, source, 0)
+            elif source & named & ~lanes_in(check, warp) and popcount(popcount(lanes_in(check, warp))) > 1:
+                # Halving works on a short warp only if its length is a power of two.
+                _bad_mask(check, ABSENT_SOURCE, step, 32 * warp + lane, named, source, DOUBTFUL)
 
 
-def _bad_mask(check: Check, kind: int, step: Step, thread: int, named: int, culprits: int) -> None:
-    found = hit(check, kind, step.origin, 0, -1, 0, thread)
+def _bad_mask(check: Check, kind: int, step: Step, thread: int, named: int, culprits: int, doubt: int) -> None:
+    found = hit(check, kind, step.origin, 0, -1, doubt, thread)
     found.mask, found.other_mask = named, culprits

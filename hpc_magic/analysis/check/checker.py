@@ -41,7 +41,7 @@ class Checker:
         shared = [region.start + region.nbytes for region in plan.regions if region.space == "shared"]
         shared_bytes = _whole_words(max(shared, default=0))
         has_fences = any(step.get("fence") for step in steps)
-        self._plan = plan
+        self._plan, self._arrays = plan, self._context.arrays(plan)
         private_bytes = sum(region.nbytes for region in plan.regions if _is_followed(region))
         self._arena = arena = Arena(
             state.Block.SIZE + (8 * 32 + private_bytes) * threads + shadow.SHADOW_FACTOR * shared_bytes
@@ -65,7 +65,7 @@ class Checker:
         hits = self._hits[self._hits["key"] != 0]
         self._evidence = Evidence(
             subject=self._context.subject(self._plan),
-            arrays=self._context.arrays(self._plan),
+            arrays=self._arrays,
             origins=self._origins,
             hits=sorted(hits, key=lambda hit: int(hit["order"])),
             blocks=self._plan.blocks,
@@ -92,8 +92,8 @@ class Checker:
             for each in regions
         ]
         private_bytes = 0
-        for area, region in zip(areas, regions, strict=True):
-            area["start"] = region.start
+        for area, region, array in zip(areas, regions, self._arrays, strict=True):
+            area.update(start=region.start, itemsize=array.itemsize)
             if _is_followed(region):
                 area.update(private=1, unset=1, start=private_bytes)
                 private_bytes += region.nbytes

@@ -52,9 +52,7 @@ class Evidence:
                     continue  # The read has overtaken its write.
                 if each.kind == state.SAME_VALUE:
                     each = each._replace(kind=state.RACE)  # As in `count += 1`, where all read the same old value.
-            # Correct code may copy the unset tail of a local array and never use it.
-            is_private = each.kind == state.UNSET and each.array is not None and each.array.space == "local"
-            (remarks if each.kind in _REMARKS or is_private else faults).append(each)
+            (remarks if each.kind in _REMARKS or each.relation == state.DOUBTFUL else faults).append(each)
         findings = sorted(map(self._finding, _by_cause(faults)), key=lambda finding: (finding.file or "", finding.line))
         notes = [messages.remark(self.subject, group[0]) for group in _by_cause(remarks)]
         if self.subject.sample is not None:
@@ -82,8 +80,11 @@ class Evidence:
         pair = (race.origin, race.other_origin)
         manners = {origin.manner for origin in pair}
         if "volatile" in manners and "" not in manners:
-            if self.has_fences or manners != {"volatile"}:
+            if manners != {"volatile"}:
                 return True
+            if self.has_fences:
+                # Stores that follow a read on their own line are updates, not flags.
+                return not (pair[0] == pair[1] and pair[0]._replace(kind="load") in self.origins)
             is_polled = any(origin.kind == "load" for origin in pair)
             return is_polled and race.array.space == "global" and race.relation != state.SAME_WARP
         return any(

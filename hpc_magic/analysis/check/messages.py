@@ -83,6 +83,10 @@ def remark(subject: Subject, each: Occurrence) -> str:
     """A note on something that may be harmless."""
     if each.kind == state.SAME_VALUE:
         return f"{each.origin.place}: several threads write the same value to {each.element}. One would be enough."
+    if each.kind == state.ABSENT_SOURCE:
+        return f"{each.origin.place}: {_mask(subject, each)[0]} That is a mistake if the value is used."
+    if each.kind == state.UNSET and each.array and each.array.space != "local":
+        return f"{each.origin.place}: a part of {each.element} is read but never set. That is fine if it is padding."
     if each.kind == state.UNSET:
         return (
             f"{each.origin.place}: {subject.thread_name(each.block, each.thread)} reads {each.element} before setting "
@@ -113,7 +117,7 @@ def _outside(subject: Subject, each: Occurrence) -> tuple[str, str]:
     if array is None:
         if abs(each.address) < _NEAR_NULL:
             return f"{access}, through a null pointer", "Pass an array for it, or test the pointer first."
-        return f"{access}, which is in no array", "The pointer is unset or freed, or has left its memory."
+        return f"{access}, which is outside every array", "The pointer is unset, freed, or past the end of its memory."
     if not array.name:
         return f"{_verb(each.origin)} outside its local variables", "Compare the index with the array's size."
     extent = f"{' x '.join(map(str, array.shape or (1,)))} element{'s' * (array.size != 1)}"
@@ -195,6 +199,8 @@ def _race_cure(subject: Subject, race: Occurrence, group: list[Occurrence]) -> s
     if all(origin.kind == "atomic" for origin in pair):
         return "An atomic that ends in _block is atomic within one block only: use the plain one."
     stores = [each for each in group if not _has_read(each) and len({*each.places}) == 1 and each.array == race.array]
+    if any(origin.kind == "atomic" for origin in pair):
+        stores = []
     if stores and (race.origin.manner == "volatile" or any(map(_has_read, group))):
         return f"Several threads update one element: use an atomic such as {words['atomic']}, or a reduction."
     if stores:

@@ -45,6 +45,7 @@ STAMP_BITS = 32
 _SET, _BYTES, _WRITES, _ATOMIC, _NARROW = 1, 0b11110, 1 << 5, 1 << 6, 1 << 7
 _THREAD_SHIFT, _ORIGIN_SHIFT, _STAMP_SHIFT = 8, 18, 64 - STAMP_BITS
 _KEEP = 1 << 8
+_LARGEST_PADDED = 256
 
 
 class Access(Struct):
@@ -148,6 +149,18 @@ def _readers(check: Check, access: Access, area: Area, cell: int) -> int:
         every_reader &= old | is_reader - 1
     differing = _thread(any_reader & ~every_reader) >> (5 if check.has_warp_syncs else 0)
     return (2 if differing else 0) if is_set & is_quiet else -1
+
+
+def is_partly_set(check: Check, area: Area, offset: int) -> int:
+    """Whether some byte of the element at `offset` is set, so that the others may be a struct's padding."""
+    if area.itemsize > _LARGEST_PADDED:
+        return 0
+    first = area.start + offset - offset % area.itemsize
+    for position in range(first, first + area.itemsize):
+        cell = _cell(check, area, position & -4) if position < (check.shared_bytes if area.shared else area.span) else 0
+        if cell and load64(cell + 8 * (position & 3)) & _SET:
+            return 1
+    return 0
 
 
 def touch_private(check: Check, step: Step, area: Area, thread: int, offset: int) -> int:

@@ -8,6 +8,8 @@ OUTSIDE, MISALIGNED, CONST_WRITE, UNSET, RACE, SAME_VALUE = range(1, 7)
 SKIPPED_BARRIER, OTHER_BARRIER, DEADLOCK, RETURNED_EARLY, NOT_IN_MASK, ABSENT_LANES, ABSENT_SOURCE = range(7, 14)
 # How two threads of a race are related.
 SAME_WARP, SAME_BLOCK, OTHER_BLOCK = range(3)
+# In place of a relation: correct code may do this too, so it gets only a note.
+DOUBTFUL = 3
 # How far a fence or an atomic reaches. 0 is not at all.
 BLOCK_SCOPE, GRID_SCOPE = 1, 2
 # What lanes do in a basic block. With 0 it is neither: a closing brace, say.
@@ -29,6 +31,8 @@ class Step(Struct):
     size: int
     reads: int
     writes: int
+    exchanges: int
+    """Whether what it reads is often thrown away, and so may be unset."""
     conditional: int
     """Whether it only reads unless it changes the memory, as a compare-and-swap does."""
     atomic: int
@@ -67,6 +71,7 @@ class Area(Struct):
     """Where the region starts in what is covered."""
     const: int
     unset: int
+    itemsize: int
     private: int
     """Whether it is a local array whose set bytes are followed. `start` is then its place among those."""
 

@@ -84,7 +84,8 @@ def _fields(site: Site) -> dict[str, int]:
     writes = site.kind in ("store", "atomic")
     return {
         "size": site.size,
-        "reads": site.kind in ("load", "atomic") and "exch" not in parts,
+        "reads": site.kind in ("load", "atomic"),
+        "exchanges": "exch" in parts,
         "writes": writes,
         "conditional": "cas" in parts,
         "atomic": scope if manner not in ("", "volatile") else 0,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -32,6 +33,8 @@ class Counts:
     """The distinct bytes of global memory that each request asked for."""
     least_sectors: int = 0
     """The sectors that the requests would take if the bytes of each were adjacent."""
+    load_used_bytes: int = 0
+    load_least_sectors: int = 0
     shared_load_requests: int = 0
     shared_load_conflicts: int = 0
     shared_store_requests: int = 0
@@ -76,8 +79,8 @@ class Counts:
 
     @property
     def wastes_sectors(self) -> bool:
-        """Whether better coalescing would save a third of the sectors or more."""
-        return self.sectors > 0 and self.sectors >= _WASTEFUL_SECTORS * self.least_sectors
+        """Whether better coalescing would save a third of the sectors that it fetches, or of those it writes."""
+        return any(side.is_wasteful for side in _sides(self))
 
     @property
     def diverges(self) -> bool:
@@ -89,6 +92,26 @@ class Counts:
 
     def __repr__(self) -> str:
         return f"Counts({', '.join(f'{name}={value}' for name, value in dataclasses.asdict(self).items() if value)})"
+
+
+class _Side(NamedTuple):
+    """A line's global loads, or its stores and atomics."""
+
+    verb: str
+    requests: int
+    sectors: int
+    least_sectors: int
+    used_bytes: int
+
+    @property
+    def is_wasteful(self) -> bool:
+        return self.sectors > 0 and self.sectors >= _WASTEFUL_SECTORS * self.least_sectors
+
+
+def _sides(counts: Counts) -> tuple[_Side, _Side]:
+    loads = counts.load_requests, counts.load_sectors, counts.load_least_sectors, counts.load_used_bytes
+    both = counts.requests, counts.sectors, counts.least_sectors, counts.used_bytes
+    return _Side("fetches", *loads), _Side("writes", *map(operator.sub, both, loads))
 
 
 class Lines(dict[int, Counts]):
@@ -130,15 +153,15 @@ def judge(lines: Mapping[int, Counts], total: Counts) -> Verdict:
 
 def _memory_waste(lines: Mapping[int, Counts]) -> Iterator[tuple[int, Verdict]]:
     for number, counts in lines.items():
-        if counts.wastes_sectors:
-            verb = "fetches" if counts.load_sectors >= counts.store_sectors + counts.atomic_sectors else "writes"
-            text = f"line {number} uses {counts.efficiency:.0%} of the bytes it {verb}"
+        for side in filter(lambda side: side.is_wasteful, _sides(counts)):
+            share = side.used_bytes / (SECTOR_BYTES * side.sectors)
+            text = f"line {number} uses {share:.0%} of the bytes it {side.verb}"
             advice = (
-                f"Memory moves in sectors of 32 bytes. A warp takes {counts.sectors / counts.requests:.3g} here, "
-                f"where {counts.least_sectors / counts.requests:.3g} would do. Let neighbouring threads access "
+                f"Memory moves in sectors of 32 bytes. A warp takes {side.sectors / side.requests:.3g} here, "
+                f"where {side.least_sectors / side.requests:.3g} would do. Let neighbouring threads access "
                 "neighbouring elements."
             )
-            yield counts.sectors - counts.least_sectors, Verdict("coalescing", number, text, advice)
+            yield side.sectors - side.least_sectors, Verdict("coalescing", number, text, advice)
         if counts.conflicts:
             text = (
                 f"line {number} has bank conflicts: {counts.conflicts:,} extra passes "

@@ -148,4 +148,6 @@ def _add(by_line: defaultdict[int | None, Counter[str]], site: Site, tally: dict
             store_bytes=stores * tally["threads"] * site.size,
             used_bytes=tally["used_bytes"],
             least_sectors=tally["least_sectors"],
+            load_used_bytes=tally["used_bytes"] * (site.kind == "load"),
+            load_least_sectors=tally["least_sectors"] * (site.kind == "load"),
         )
