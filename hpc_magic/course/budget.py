@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc_magic.analysis.trace import Counts, Trace
+from hpc_magic.analysis.trace.recording import ATOMIC
 
 _WORD_BYTES = 4
 
 
 class Measure(NamedTuple):
-    """`of_counts` is None for an amount that is no sum over lines."""
+    """`of_counts` is None for an amount that a trace's counts do not hold."""
 
     meaning: str
     advice: str
@@ -41,6 +42,11 @@ MEASURES = {
         "extra passes for bank conflicts",
         "Words that lie a multiple of 32 apart share a bank. Lay the array out so that a warp's do not.",
         lambda counts: counts.conflicts,
+    ),
+    "atomics": Measure(
+        "atomic operations",
+        "Atomics on one element take turns, in no fixed order: that is slow, and a result that depends on the order "
+        "is right only by luck. Combine the values in rounds, with barriers between them.",
     ),
     "accesses": Measure(
         "accesses to global and shared memory by the busiest thread",
@@ -76,6 +82,12 @@ def spent(budget: Mapping[str, int], trace: Trace) -> list[Spending]:
 
 def _spending(name: str, limit: int, trace: Trace) -> Spending:
     count = MEASURES[name].of_counts
+    if name == "atomics":
+        # Only the recording tells atomics on shared memory from stores.
+        events = trace.recording.select(action=ATOMIC)
+        recorded = sum(mask.bit_count() for mask in events["mask"].tolist())
+        line = int(np.bincount(events["line"]).argmax()) if recorded else None
+        return Spending(name, max(recorded, trace.total.atomic_requests), limit, line)
     if count is None:
         return Spending(name, _busiest_thread(trace), limit, None)
     by_line = {line: count(counts) for line, counts in trace.lines.items()}

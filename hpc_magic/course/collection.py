@@ -199,7 +199,7 @@ PUZZLES = (
         expect=lambda x: {"out": _in_blocks(x, 128).sum(axis=1)},
         threads=lambda n: n,
         block=128,
-        budget={"reads": 1100, "accesses": 40},
+        budget={"reads": 1100, "atomics": 32, "accesses": 40},
         hint="""In shared memory, add the upper half onto the lower half until one element is left. Spare threads
         bring a 0, and must reach every barrier too.""",
     ),
@@ -254,7 +254,7 @@ PUZZLES = (
         inputs=_vector,
         expect=lambda x: {"out": x.cumsum()},
         block=256,
-        budget={"reads": 300, "accesses": 100},
+        budget={"reads": 300, "atomics": 0, "accesses": 100},
         hint="""Add the element 1 place to the left, then 2, then 4, and so on. In each round all must have read
         before any writes, which takes two barriers.""",
     ),
@@ -268,7 +268,7 @@ PUZZLES = (
         inputs=lambda rng, n: {"x": _signs_mixed(rng, n), "out": np.zeros(n)},
         expect=lambda x: {"out": np.pad(x[x > 0], (0, np.sum(x <= 0))), "kept": np.sum(x > 0)},
         block=256,
-        budget={"accesses": 100},
+        budget={"atomics": 0, "accesses": 100},
         hint="An element's place is the number of kept elements before it: a scan of ones and zeros.",
     ),
     Puzzle(

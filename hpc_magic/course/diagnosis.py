@@ -13,8 +13,8 @@ _ELEMENTS_NAMED = 4
 _ENOUGH_FOR_A_PATTERN = 8
 
 
-def explain(attempt: Attempt, attempts: Sequence[Attempt]) -> Problem:
-    """The problem of `attempt`, which is the first of `attempts` to have a wrong element."""
+def explain(attempt: Attempt, attempts: Sequence[Attempt], is_unsafe: bool) -> Problem:
+    """The problem of the first wrong `attempt`. If the kernel `is_unsafe`, its values have no pattern worth telling."""
     case = attempt.case
     name = next(iter(attempt.wrong))
     shown, wrong, got = attempt.names[name], attempt.wrong[name], attempt.arrays[name].ravel()
@@ -37,6 +37,8 @@ def explain(attempt: Attempt, attempts: Sequence[Attempt]) -> Problem:
         text += f"{shown}[{first}] should be {answer!s}, but no thread writes it."
     else:
         text += f"{shown}[{first}] is {got[first]!s}, not {answer!s}."
+    if is_unsafe:
+        return Problem("values", text, "Mend what the check found first: it is the likely cause.", lines)
     return Problem("values", text, next(_causes(attempt, name), "") or _where_to_look(attempts), lines)
 
 
@@ -71,8 +73,6 @@ def _causes_in_accesses(attempt: Attempt, name: str) -> Iterator[str]:
         if len(set(stores["element"].tolist())) == subject.blocks * subject.threads < case.expected[name].size:
             yield "There are fewer threads than elements, so each thread must loop over several."
         return
-    if name not in case.inputs and not touched["writes"].all() and not touched[0]["writes"]:
-        yield "The output is read before it is written, and it does not start at zero."
     culprits = stores[np.isin(stores["element"], wrong)]
     if subject.blocks > 1 and len(wrong) < attempt.arrays[name].size:
         blocks, threads = set(culprits["block"].tolist()), set(culprits["thread"].tolist())
@@ -94,7 +94,7 @@ def _causes_in_values(attempt: Attempt, name: str) -> Iterator[str]:
         yield "The values are right, but one place off."
     if np.allclose(flat, -right.astype(np.float64)):
         yield "Every value has the wrong sign."
-    if answer.dtype.kind == "f" and np.array_equal(flat, np.trunc(flat)) and np.any(right != np.trunc(right)):
+    if flat.any() and np.array_equal(flat, np.trunc(flat)) and np.any(right != np.trunc(right)):
         yield "Every result is a whole number: a variable or a division is an integer one."
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +16,9 @@ from numpy.typing import NDArray
 from hpc_magic.analysis.check import Finding, Report
 from hpc_magic.analysis.check.checker import Checker
 from hpc_magic.analysis.observe import run
+from hpc_magic.analysis.observe.subject import Place
 from hpc_magic.analysis.trace.tracer import Tracer
+from hpc_magic.compilers import clang
 from hpc_magic.core import creation, registry
 from hpc_magic.core.call import Call
 from hpc_magic.core.kernel import Kernel
@@ -22,12 +27,13 @@ from hpc_magic.course import budget, diagnosis
 from hpc_magic.course.case import Arrays, Case
 from hpc_magic.course.grade import Attempt, Grade, Problem
 from hpc_magic.course.prototype import LANGUAGES
-from hpc_magic.errors import ArgumentError, CompileError, KernelFault, LaunchError, OutOfMemory, Unsupported
+from hpc_magic.errors import ArgumentError, CompileError, Diagnostic, KernelFault, LaunchError, OutOfMemory, Unsupported
 
 if TYPE_CHECKING:
     from hpc_magic.course.puzzle import Puzzle
 
 _UNOPTIMISED = ("-G",)
+_UNSET_VARIABLE = re.compile("is used before its value is set|is uninitialized when used")
 
 
 class _Stopped(Exception):
@@ -93,9 +99,15 @@ class _Judge:
         result = self._result
         attempts = self._judge_values(cases)
         failed = self._judge_safety(cases)
-        if result.problems:
-            if failed is not None and result.stages["values"]:
-                result._shown = attempts[failed]
+        self._judge_unset_variables()
+        if result.stages["values"] and result.stages["check"]:
+            failed = self._judge_order(cases)
+        if result._shown is not None and result._shown.wrong:
+            is_unsafe = any(problem.kind != "out-of-bounds" for problem in result.problems)
+            result.problems.insert(0, diagnosis.explain(result._shown, attempts, is_unsafe))
+        elif result.problems:
+            if result.stages["values"]:
+                result._shown = attempts[failed or 0]
                 result.notes.append("The values came out right only by luck. On a GPU they may not.")
         elif self._puzzle.budget:
             self._judge_budget(attempts[-1])
@@ -111,8 +123,6 @@ class _Judge:
                 return attempts
         failed = next((attempt for attempt in attempts if attempt.wrong), None)
         result.stages["values"], result._shown = failed is None, failed or attempts[0]
-        if failed is not None:
-            result.problems.append(diagnosis.explain(failed, attempts))
         return attempts
 
     def _judge_safety(self, cases: list[Case]) -> int | None:
@@ -135,6 +145,31 @@ class _Judge:
         result.stages["check"] = True
         return None
 
+    def _judge_unset_variables(self) -> None:
+        """`check` follows memory, not registers. For those the compiler's word is taken."""
+        for each in _warnings(self._kernel):
+            if _UNSET_VARIABLE.search(each.message):
+                lines = (each.line,) if each.line and each.file is None else ()
+                text = f"On {Place(each.line or 0, each.file)}, {each.message}."
+                self._result.problems.append(
+                    Problem("uninitialized", text, "Give it a value where it is declared.", lines)
+                )
+                self._result.stages["check"] = False
+
+    def _judge_order(self, cases: list[Case]) -> int | None:
+        """The index of the first case that goes wrong when its blocks run backwards, as atomics alone can cause."""
+        for index, case in enumerate(cases):
+            try:
+                if case.blocks == 1 or not self._attempt(case, range(case.blocks)[::-1]).wrong:
+                    continue
+            except KernelFault as fault:
+                self._result.problems.append(_fault(case, fault))
+            text = f"With {case.label}, the result is wrong when the blocks run from last to first."
+            self._result.problems.append(Problem("race", text, "Blocks, and so their atomics, come in no fixed order."))
+            self._result.stages["check"] = False
+            return index
+        return None
+
     def _judge_budget(self, attempt: Attempt) -> None:
         result = self._result
         result.spending = budget.spent(self._puzzle.budget, attempt.trace)
@@ -148,10 +183,10 @@ class _Judge:
         if result.problems:
             result._shown = attempt
 
-    def _attempt(self, case: Case) -> Attempt:
+    def _attempt(self, case: Case, blocks: range | None = None) -> Attempt:
         call = self._prepare(case, case.arguments(), ())
         tracer = Tracer(run.context_of(call), seconds=self._puzzle.seconds)
-        arrays = self._run(case, call, tracer)
+        arrays = self._run(case, call, tracer, blocks)
         wrong = {
             name: _differences(got, case.expected[name], self._puzzle.tolerance)
             if name in case.expected
@@ -180,13 +215,13 @@ class _Judge:
         except ArgumentError as error:
             raise self._wrong_signature() from error
 
-    def _run(self, case: Case, call: Call, observer: Checker | Tracer) -> Arrays:
+    def _run(self, case: Case, call: Call, observer: Checker | Tracer, blocks: range | None = None) -> Arrays:
         """Run under an observer, and give what the arrays hold afterwards."""
         stream = call.device._stream
         with call.rehearsal() as private:
             with lock, call.device._calls as driver:
                 launcher = driver.observed_launcher(  # type: ignore[attr-defined]
-                    stream.handle, call.program.handle, call.signature, call.geometry, observer
+                    stream.handle, call.program.handle, call.signature, call.geometry, observer, blocks
                 )
             started = time.monotonic()
             try:
@@ -204,6 +239,9 @@ class _Judge:
         cure = finding.cure
         if finding.kind == "uninitialized" and outputs.intersection(finding.arrays):
             cure = "An output does not start at zero. Work the result out in a variable, then assign it."
+        unsized = re.findall(r"extern\s+__shared__[^;\[]*?(\w+)\s*\[", self._kernel.source)
+        if finding.kind == "out-of-bounds" and set(unsized).intersection(finding.arrays):
+            cure = "Puzzles are launched with no dynamic shared memory. Drop `extern`, and give the array a size."
         return Problem(finding.kind, f"With {case.label}, {finding.places[0]}: {finding.problem}", cure, finding.lines)
 
     def _wrong_signature(self) -> _Stopped:
@@ -214,6 +252,15 @@ class _Judge:
     def _too_slow(self, case: Case) -> _Stopped:
         text = f"With {case.label}, the kernel was still running after {self._puzzle.seconds:g} s, and was stopped."
         return _Stopped(Problem("timeout", text, "Look for a loop whose counter never moves, or never meets its end."))
+
+
+def _warnings(kernel: Kernel) -> Sequence[Diagnostic]:
+    """Clang's if it can compile the source, since NVRTC misses an unset sum in a loop."""
+    if clang.available():
+        source = dataclasses.replace(kernel.module._source, options=(*_UNOPTIMISED, "-Wuninitialized"))
+        with contextlib.suppress(CompileError, Unsupported):
+            return clang.compile_source(source).warnings
+    return kernel.module.warnings
 
 
 def _fault(case: Case, fault: KernelFault) -> Problem:

@@ -15,7 +15,8 @@ _DTYPES = {
     "float": "f4", "double": "f8", "int": "i4", "unsigned int": "u4", "unsigned": "u4",
     "short": "i2", "unsigned short": "u2", "signed char": "i1", "unsigned char": "u1",
 }  # fmt: skip
-_PROTOTYPE = re.compile(r"([A-Za-z_]\w*) ?\((.+)\)", re.ASCII)
+_PROTOTYPE = re.compile(r"(?:void )?([A-Za-z_]\w*) ?\((.+)\) ?;?", re.ASCII)
+_DECORATION = re.compile(r"\b(?:__global__|__global|__kernel|__restrict__|restrict)\b")
 _PARAMETER = re.compile(rf"(const )?({'|'.join(_DTYPES)})( ?\* ?| )([A-Za-z_]\w*)", re.ASCII)
 
 
@@ -47,8 +48,9 @@ class Prototype:
 
     @classmethod
     def parse(cls, text: str) -> Prototype:
-        """Read `name(const float* x, float* out, int n)`."""
-        whole = _PROTOTYPE.fullmatch(" ".join(str(text).split()))
+        """Read `name(const float* x, float* out, int n)`, or a whole declaration in either language."""
+        plain = re.sub(r"(\w+)\s*\[\s*\]", r"* \1", _DECORATION.sub("", str(text)))
+        whole = _PROTOTYPE.fullmatch(" ".join(plain.split()))
         if whole is None:
             raise ArgumentError(f"A puzzle's kernel is declared as in 'twice(float* x, int n)', not as {text!r}.")
         slots: dict[str, Slot] = {}

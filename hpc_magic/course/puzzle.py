@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class Puzzle(Displayed):
     - `inputs`: gives the other parameters' values by name. It may ask for `rng` and any size.
     - `expect`: gives the written arrays' right contents by name. It may ask for any size or input.
     - `threads`: gives the launch's threads, (x, y, z). By default each element of the first output has one.
-    - `budget`: limits on `reads`, `writes`, `sectors`, `conflicts` and `accesses`, for the last of the sizes.
+    - `budget`: limits on `reads`, `writes`, `sectors`, `conflicts`, `atomics` and `accesses`, for the last size.
     - `tolerance`: how far a float may be off, as a share of its answer's size plus that of the mean answer.
     - `seconds`: how long one launch may run.
     """
@@ -79,13 +79,9 @@ class Puzzle(Displayed):
     def terms(self) -> dict[str, str]:
         """The launch, the sizes and the budget, in words."""
         limits = [f"{limit:,} {MEASURES[name].meaning}" for name, limit in self.budget.items()]
-        names, *values = (
-            ", ".join(map(str, row)) if len(row) == 1 else f"({', '.join(map(str, row))})"
-            for row in [list(self.sizes[0]), *(list(size.values()) for size in self.sizes)]
-        )
         terms = {
             "Block": f"{' × '.join(map(str, self.block))} threads",
-            "Sizes": f"{names} = {', '.join(values)}",
+            "Sizes": f"{_grouped(self.sizes[0])} = {', '.join(_grouped(size.values()) for size in self.sizes)}",
         }
         if limits:
             terms["Budget"] = f"with {size_label(self.sizes[-1])}, at most {', and '.join(limits)}"
@@ -168,7 +164,9 @@ class Puzzle(Displayed):
 
     def _converted(self, slot: Slot, value: Any) -> Any:
         given = np.asarray(value)
-        fits = given.dtype.kind in "biuf" and (given.size > 0 if slot.pointer else given.ndim == 0)
+        if not given.size:
+            raise ArgumentError(f"Puzzle {self.name}: {slot.name} is empty, so nothing would run. Use larger sizes.")
+        fits = given.dtype.kind in "biuf" and (slot.pointer or given.ndim == 0)
         with np.errstate(invalid="ignore"):
             converted = given.astype(slot.dtype, order="C") if fits else given
         if not fits or (slot.dtype.kind != "f" and not np.array_equal(converted, given)):
@@ -185,6 +183,11 @@ class Puzzle(Displayed):
                 f"Puzzle {self.name}: the threads {threads} and the block {self.block} differ in their dimensions."
             )
         return threads
+
+
+def _grouped(parts: Collection[object]) -> str:
+    listed = ", ".join(map(str, parts))
+    return listed if len(parts) == 1 else f"({listed})"
 
 
 def _extents(value: Any, what: str) -> tuple[int, ...]:

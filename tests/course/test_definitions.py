@@ -35,6 +35,26 @@ def test_a_teachers_puzzle_passes_and_fails_kernels():
     assert hpc.Puzzle("triple", "", **nearly, tolerance=0.01).grade(kernel).passed
 
 
+def test_a_whole_declaration_may_be_pasted():
+    pasted = "__global__ void amplify(const float* __restrict__ x, float out[], float factor, int n);"
+    assert hpc.Puzzle("mine", "", **AMPLIFY | {"kernel": pasted}).starter() == hpc.puzzle("guard").starter()
+
+
+def test_a_result_that_depends_on_the_order_of_blocks_fails():
+    puzzle = hpc.Puzzle(
+        "tickets",
+        "Number the blocks.",
+        kernel="tickets(int* next, int* out)",
+        sizes={"n": [3]},
+        inputs=lambda: {"next": [0]},
+        expect=lambda n: {"out": np.arange(n), "next": [n]},
+        block=1,
+    )
+    source = "__global__ void tickets(int* next, int* out) { out[blockIdx.x] = atomicAdd(next, 1); }"
+    (reason,) = puzzle.grade(hpc.compile(source, "cuda").tickets).reasons
+    assert reason.startswith("race: With n = 3, the result is wrong when the blocks run from last to first.")
+
+
 def test_an_answer_that_is_no_number_must_still_be_written():
     puzzle = hpc.Puzzle("void", "", **AMPLIFY | {"expect": lambda n: {"out": np.full(n, np.nan)}})
     assert "never writes out" in puzzle.grade(hpc.compile(puzzle.starter(), "cuda").amplify).reasons[0]
@@ -49,7 +69,7 @@ def test_an_answer_that_is_no_number_must_still_be_written():
         ({"sizes": [1, 2]}, "sizes has lists of one length"),
         ({"sizes": {"n": [1, 2], "m": [1]}}, "sizes has lists of one length"),
         ({"sizes": {"n": []}}, "sizes has lists of one length"),
-        ({"sizes": {"n": [4, 0]}}, "`const float* x` cannot hold"),
+        ({"sizes": {"n": [4, 0]}}, "x is empty"),
         ({"inputs": lambda size: {}}, "inputs asks for size. It can have n, rng"),
         ({"inputs": {"x": [1]}}, "inputs is a function, not a dict"),
         ({"inputs": lambda n: {"x": np.ones(n)}, "expect": lambda x: {"out": x}}, "gives factor"),

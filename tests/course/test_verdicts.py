@@ -9,7 +9,7 @@ from course import solutions
 
 import hpc_magic as hpc
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*variable .* never:hpc_magic.KernelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::hpc_magic.KernelWarning")
 
 LANGUAGES = ["cuda", "opencl"]
 NAMES = [puzzle.name for puzzle in hpc.puzzles()]
@@ -27,6 +27,13 @@ COMMON_MISTAKES = {
         {"budget"},
         "words read from global memory, where 13,000 are allowed. Line 9 has the most",
     ),
+    "places in the order of atomics, by luck": (
+        "compact",
+        {"s[t] = mine > 0;": "s[t] = 0; __syncthreads(); if (mine > 0) out[atomicAdd(s, 1)] = mine; "
+         "__syncthreads(); if (t == 0) kept[0] = s[0]; return;"},
+        {"budget"},
+        "atomic operations, where 0 are allowed. Line 4",
+    ),
     "bank conflicts": ("banks", {"[33]": "[32]"}, {"budget"}, "5,952 extra passes for bank conflicts"),
 }  # fmt: skip
 OTHER_MISTAKES = {
@@ -39,7 +46,7 @@ OTHER_MISTAKES = {
         {"budget"},
         "sectors of 32 bytes",
     ),
-    "every thread swaps": ("reverse", {"n / 2": "n"}, {"values", "race"}, "x["),
+    "every thread swaps": ("reverse", {"n / 2": "n"}, {"values", "race"}, "Mend what the check found first"),
     "adds to leftovers": ("guard", {"out[i] =": "out[i] +="}, {"values", "uninitialized"}, "does not start at zero"),
     "leftovers lose by luck": (
         "row-max", {"out[r] = s[0]": "out[r] = fmax(out[r], s[0])"}, {"uninitialized"}, "does not start at zero"
@@ -60,6 +67,8 @@ OTHER_MISTAKES = {
     "a barrier in a branch": (
         "reduce", {"__syncthreads();": "if (t < 2 * gap) __syncthreads(); else __syncthreads();"}, {"barrier"}, "line 6"
     ),
+    "dynamic shared memory": ("scan", {"__shared__ float s[256]": "extern __shared__ float s[]"},
+                              {"values", "out-of-bounds"}, "Drop `extern`"),
     "one thread adds": ("reduce", SERIAL_SUM, {"budget"}, "by the busiest thread"),
     "scattered writes": (
         "transpose",
@@ -134,6 +143,12 @@ def test_returning_before_a_barrier_fails_in_opencl_and_is_remarked_on_in_cuda()
     assert_fails(("reduce", early, {"barrier"}, "only 72 of the 128 threads"), "opencl")
     grade = hpc.puzzle("reduce").grade(solutions.kernel("reduce", "cuda", early))
     assert grade.passed and "returns before this barrier" in grade.notes[0]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_an_unset_variable_is_named_whatever_it_happens_to_hold(language):
+    grade = hpc.puzzle("matmul").grade(solutions.kernel("matmul", language, {"float sum = 0": "float sum"}))
+    assert re.match("uninitialized: On line 5, variable .sum.", grade.reasons[-1]), grade
 
 
 def test_data_is_fresh_unless_the_seed_is_given():
