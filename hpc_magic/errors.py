@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 class Error(Exception):
@@ -24,7 +25,7 @@ class Error(Exception):
 
 def _is_users(filename: str) -> bool:
     is_library = {"site-packages", "dist-packages", "IPython"}.intersection(filename.split(os.sep))
-    return not (is_library or filename.startswith((_PACKAGE, "<hpc_magic")))
+    return not (is_library or filename.startswith((_PACKAGE, _STANDARD_LIBRARY, "<hpc_magic")))
 
 
 def _worth_quoting(line: str | None) -> bool:
