@@ -152,6 +152,9 @@ class Fault(Exception):
     in a worker process.
     """
 
+    unqueued = False
+    """Set by a launcher that met the fault before it queued its kernel, which has therefore written nothing."""
+
     def __init__(
         self,
         error: BaseException,

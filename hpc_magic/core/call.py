@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpc_magic.backend import Driver, Geometry, Launcher, Program
+from hpc_magic.backend import Driver, Fault, Geometry, Launcher, Program
 from hpc_magic.core import commands
 from hpc_magic.core.arguments import Arguments
 from hpc_magic.core.buffer import Buffer
@@ -65,11 +65,7 @@ class Call:
             values, staged = self._addressable_values()
             uses = self._uses(values) + self.module._bind_symbols(self.device, self.program)
             self._bring(uses, stream)
-            launcher = launcher or self.make_launcher(stream)
-            with self.device._calls as driver:
-                raw = [self._for_driver(value, driver) for value in values]
-                start = stream.begin()
-                launcher(*raw)
+            start = self._queue(launcher or self.make_launcher(stream), values, uses, stream)
             event = stream.end(start, "kernel", label)
             for _, buffer, writes in uses:
                 storage = buffer._storage
@@ -135,14 +131,31 @@ class Call:
         ]
 
     def _bring(self, uses: list[_Use], stream: Stream) -> None:
-        for name, buffer, writes in uses:
+        for name, buffer, _ in uses:
             storage = buffer._storage
             try:
-                copy = storage.bring(self.device, f"{self.signature.name}({name})", stream)
+                storage.bring(self.device, f"{self.signature.name}({name})", stream)
             except TransferError as error:
                 raise TransferError(f"{self.signature.name}, argument `{name}`: {error}") from None
             storage.warn_if_partial(f"In {self.signature.name}, `{name}`")
-            storage.order(stream, copy, buffer._start, buffer._stop, writes)
+
+    def _queue(self, launcher: Launcher, values: list[Any], uses: list[_Use], stream: Stream) -> Any:
+        """Order the kernel after conflicting commands, and queue it. Returns what `stream.begin` gave."""
+        current = [copy for _, buffer, _ in uses for copy in buffer._storage.copies.values() if copy.current]
+        for _, buffer, writes in uses:
+            storage = buffer._storage
+            storage.order(stream, storage.copies[self.device], buffer._start, buffer._stop, writes)
+        with self.device._calls as driver:
+            raw = [self._for_driver(value, driver) for value in values]
+            start = stream.begin()
+            try:
+                launcher(*raw)
+            except Fault as fault:
+                if fault.unqueued:  # An earlier command's fault must not cost the copies that this one outdated.
+                    for copy in current:
+                        copy.current = True
+                raise
+        return start
 
     def _for_driver(self, value: Any, driver: Driver) -> Any:
         if isinstance(value, Buffer):

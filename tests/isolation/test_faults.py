@@ -6,6 +6,7 @@ import random
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -13,7 +14,6 @@ import pytest
 from faulty import PRINTING, Bench, eventually, has_ended, interrupt_after, is_whole
 
 import hpc_magic as hpc
-from hpc_magic.core.locking import lock
 
 SOAK = "HPC_MAGIC_TEST_SOAK" in os.environ
 """Makes every one of the 200 faults end the worker, which takes minutes."""
@@ -92,27 +92,18 @@ def test_a_quick_command_is_not_held_up_by_a_later_endless_one(bench):
 
 def test_a_fault_that_another_threads_launch_met_is_not_missed_by_a_read(bench):
     x, y, z = bench.ramp(), bench.ramp(), bench.ramp()
-    armed, go, faults = threading.Event(), threading.Event(), []
+    add_one = bench.kernels.add_one.over(999)
+    add_one(z).wait()
+    bench.one("poke")(x, y, 1000)
 
     def launch_on():
-        add_one = bench.kernels.add_one.over(999)
-        add_one(z).wait()
-        armed.set(), go.wait()
-        with pytest.raises(hpc.KernelFault) as raised:
-            for _ in range(5000):
-                add_one(z)
-        faults.append(raised.value)
+        for _ in range(5000):
+            add_one(z)
 
-    thread = threading.Thread(target=launch_on)
-    thread.start(), armed.wait()
-    with lock:  # As a read holds it, which keeps the other thread from marking the buffers.
-        bench.one("poke")(x, y, 1000)
-        go.set()
-        assert eventually(lambda: bench.device._open_driver.is_idle)
-        with pytest.raises(hpc.KernelFault, match="poke"):
-            y.read()
-    thread.join()
-    assert len(faults) == 1
+    with ThreadPoolExecutor(1) as pool, pytest.raises(hpc.KernelFault, match="poke"):
+        pool.submit(launch_on).result()
+    with pytest.warns(UserWarning, match="partial"):
+        y.read()
 
 
 @pytest.mark.parametrize("blocking", [True, False])

@@ -73,6 +73,20 @@ def test_after_a_bad_address_the_gpu_carries_on_in_a_worker():
     assert "need a restart" not in in_worker
 
 
+def test_a_launch_that_meets_an_earlier_fault_costs_its_arguments_nothing():
+    run(
+        False,
+        """
+        poke(only_there, 1 << 40)
+        time.sleep(1)
+        with pytest.raises(hpc.KernelFault, match="poke"):
+            add_one(also_here)
+        assert np.array_equal(also_here.numpy(), ramp)
+        carries_on_without_what_was_lost()
+        """,
+    )
+
+
 def test_an_interrupt_ends_the_wait_and_leaves_the_kernel_running():
     run(False, "interrupt_a_wait(); assert only_there.numpy()[:2].tolist() == [1, 2]")
 

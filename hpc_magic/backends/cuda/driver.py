@@ -200,7 +200,11 @@ class CudaDriver(Driver):
         launched = self._launched.setdefault(stream, {})
 
         def on_failure(retry: Callable[[], int]) -> None:
-            self._retry_launch(retry, kernel, geometry, stream)
+            try:
+                self._retry_launch(retry, kernel, geometry, stream)
+            except Fault as fault:
+                fault.unqueued = True
+                raise
 
         launch = launching.make_launcher(program, kernel, geometry, stream.handle, launched, on_failure)
 

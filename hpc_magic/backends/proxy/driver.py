@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import struct
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -183,10 +182,10 @@ class ProxyDriver(Driver):
                     session.make_room(stream)
                     if launch.epoch != session.fault_epoch:
                         define(launch)
-                    session.queue(stream, launch, values, "launch", launch.name, packed, keys)
                 except Fault as fault:
-                    session.unrecorded = threading.get_ident(), fault
+                    fault.unqueued = True
                     raise
+                session.queue(stream, launch, values, "launch", launch.name, packed, keys)
 
         with session.lock:
             define(launch)
@@ -229,12 +228,8 @@ class ProxyDriver(Driver):
         return float(self._ask("elapsed", start.timer.name, end.timer.name))
 
     def take_output(self) -> str:
-        session = self._session
-        with session.lock:
-            # The core takes the output as it records a fault.
-            if session.unrecorded is not None and session.unrecorded[0] == threading.get_ident():
-                session.unrecorded = None
-            return session.output.take()
+        with self._session.lock:
+            return self._session.output.take()
 
     def host_view(self, memory: Memory) -> Bytes | None:
         return None if memory.block is None else memory.block.array

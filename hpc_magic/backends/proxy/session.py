@@ -51,9 +51,6 @@ class Session:
         """Whether the server shares memory, and so runs commands one at a time."""
         self.running = False
         self.server_epoch = self.fault_epoch = 0
-        self.unrecorded: tuple[int, Fault] | None = None
-        """A thread, and the fault that its launcher met outside the core's lock. Until the core has marked the
-        buffers, another thread's wait must not pass the dropped commands off as done."""
         self._number = 0
         self._busy: dict[int, Stream] = {}
         self._answer: Report = ("value", 0, None)
@@ -144,7 +141,6 @@ class Session:
 
     def synchronize(self, stream: Stream) -> None:
         """Block until the stream is idle."""
-        self._raise_unrecorded()
         last = stream.last
         if self.in_turn and stream.done < last:
             self._spin(last)
@@ -154,7 +150,6 @@ class Session:
 
     def wait(self, marker: Marker) -> None:
         """Block until the marker is reached."""
-        self._raise_unrecorded()
         stream, number, _ = marker
         if self.in_turn and stream.done < number:
             self._spin(number)
@@ -208,11 +203,6 @@ class Session:
             if isinstance(interrupt, KeyboardInterrupt):
                 interrupt.args = (str(fault.error),)
             raise Fault(interrupt, fault.partial, fault.lost, fault.fatal) from None
-
-    def _raise_unrecorded(self) -> None:
-        if self.unrecorded is not None:
-            fault, self.unrecorded = self.unrecorded[1], None
-            raise Fault(fault.error, fault.partial, fault.lost, fault.fatal)
 
     def _prepare(self) -> None:
         if not self.running:
