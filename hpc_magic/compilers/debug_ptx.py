@@ -10,10 +10,13 @@ from hpc_magic.compilers import dwarf, local_arrays
 _INLINED_SUBROUTINE, _LOW_PC, _HIGH_PC, _CALL_FILE, _CALL_LINE = 0x1D, 0x11, 0x12, 0x58, 0x59
 _LABEL_REFERENCE = re.compile(r"(\.b64\s+)\$L__tmp(\d+)")
 _LABEL_OR_PLACE = re.compile(r"^\$L__tmp(\d+):|^\s*\.loc\s+\d+ \d+ \d+$", re.MULTILINE)
+_ASKS_IF_CONSTANT = re.compile(r"\bisspacep\.(?:const|param)\s+(%?\w+),\s*(%?\w+);")
 
 
 def for_checking(ptx: str) -> str:
     """The same code, with a variable for each local array and a calling line for each inlined function."""
+    # Unoptimised, libcu++'s atomics hold these tests in branches that they never take.
+    ptx = _ASKS_IF_CONSTANT.sub(r"setp.ne.u64 \1, \2, \2;", ptx)
     return _with_inlined_calls(local_arrays.split(ptx))
 
 

@@ -321,3 +321,10 @@ __global__ void cub_blocks(int* x, int* totals) {
     if (threadIdx.x == 0) totals[blockIdx.x] = total;
     mine[0] = items[0];
 }
+
+//# dot_products 1 32 : i4[32] i4[32]?
+#include <vector_types.h>  // cuda only
+__global__ void dot_products(const int* x, int* y) {
+    int a = x[threadIdx.x];
+    y[threadIdx.x] = __dp4a(a, a, 1) + __dp2a_lo(make_short2(a, 1), make_char4(1, 2, 3, a), 0) + __dp2a_hi(1u, 2u, 3u);
+}

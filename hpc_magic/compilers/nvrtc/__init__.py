@@ -48,11 +48,11 @@ def _build(source: Source, arch: int, cubin: bool) -> Compiled:
     ]
     marked = templates.with_markers(source)
     if any(option in _DEBUG for option in options) and not cubin and marked == source:
-        result = debug = library.run(source, debug_options)
+        result = debug = _run_debug_build(source, debug_options)
     else:
         line_info = [] if any(option in _DEBUG for option in options) else ["-lineinfo"]
         with ThreadPoolExecutor(1) as pool:
-            pending = pool.submit(library.run, marked, debug_options)
+            pending = pool.submit(_run_debug_build, marked, debug_options)
             result = library.run(source, [target, *line_info, *options], cubin)
             debug = pending.result()
     for each in (result, debug):
@@ -71,6 +71,14 @@ def _build(source: Source, arch: int, cubin: bool) -> Compiled:
         warnings=tuple(each for each in diagnostics.parse(result.log, source) if _concerns_user(each, source)),
         cubin=result.cubin,
     )
+
+
+def _run_debug_build(source: Source, options: list[str]) -> library.Result:
+    """Some versions of NVRTC lack the dot products in a debug build, and then get ours."""
+    result = library.run(source, options)
+    if result.ptx is None and "unsupported operation" in result.log:
+        return library.run(source, [*options, "--pre-include=dot_products.h"])
+    return result
 
 
 def _options(source: Source) -> list[str]:

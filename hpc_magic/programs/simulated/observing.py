@@ -29,12 +29,12 @@ class Observations:
         self._kernels: dict[str, _Kernel] = {}
 
     def prepare_ptx(self, ptx: str) -> str:
-        """The PTX to run. For a check, each local array gets bounds of its own."""
+        """The PTX to run. For a check, local arrays get bounds of their own, and inlined code its caller's line."""
         if self.mode != "check":
             return ptx
-        from hpc_magic.compilers import local_arrays
+        from hpc_magic.compilers import debug_ptx
 
-        return local_arrays.split(ptx)
+        return debug_ptx.for_checking(ptx)
 
     def observer(self, entry: str, name: str, ptx: str, unwritten: Sequence[Any]) -> Any:
         """An observer for one launch, or None."""
