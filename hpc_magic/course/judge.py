@@ -22,7 +22,6 @@ from hpc_magic.compilers import clang
 from hpc_magic.core import creation, registry
 from hpc_magic.core.call import Call
 from hpc_magic.core.kernel import Kernel
-from hpc_magic.core.locking import lock
 from hpc_magic.course import budget, diagnosis
 from hpc_magic.course.case import Arrays, Case
 from hpc_magic.course.grade import Attempt, Grade, Problem
@@ -217,15 +216,10 @@ class _Judge:
 
     def _run(self, case: Case, call: Call, observer: Checker | Tracer, blocks: range | None = None) -> Arrays:
         """Run under an observer, and give what the arrays hold afterwards."""
-        stream = call.device._stream
         with call.rehearsal() as private:
-            with lock, call.device._calls as driver:
-                launcher = driver.observed_launcher(  # type: ignore[attr-defined]
-                    stream.handle, call.program.handle, call.signature, call.geometry, observer, blocks
-                )
             started = time.monotonic()
             try:
-                private.submit(stream, launcher).wait()
+                run.run_observed(private, observer, blocks)
             except KernelFault as fault:
                 if fault.line is None and time.monotonic() - started >= self._puzzle.seconds:
                     raise self._too_slow(case) from fault

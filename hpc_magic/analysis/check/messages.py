@@ -226,7 +226,10 @@ def _race_cure(subject: Subject, race: Occurrence, group: list[Occurrence]) -> s
     if barriers and subject.source.language == "opencl" and not any(flag in text for text in barriers):
         return f"The barrier between them does not order this memory: add {flag} to its flags."
     if barriers:
-        return f"If a loop comes round from {second} to {first}, it needs another {barrier} after {second}."
+        return (
+            f"If a loop comes round from {second} to {first}, it needs another {barrier} after {second}. "
+            "If not, the one between them was skipped."
+        )
     return f"Call {barrier} between {first} and {second}."
 
 

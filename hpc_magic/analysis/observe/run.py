@@ -53,17 +53,23 @@ def context_of(call: Call) -> Context:
 
 def observe(call: Call, observer: Observer, sample: int | Sequence[Any] | None) -> None:
     """Run the call, or a sample of its blocks, and leave the user's data as it was."""
-    geometry, stream = call.geometry, call.device._stream
+    geometry = call.geometry
     if call.is_empty:
         observer.begin(Plan((), (), geometry.grid if geometry.threads == 0 else (0, 1, 1), (1, 1, 1), ()))
         observer.end()
         return
     blocks = sampled_blocks(sample, geometry.grid)
     with call.rehearsal() as private:
-        with lock, call.device._calls as driver:
-            make_launcher: Callable[..., Any] = driver.observed_launcher  # type: ignore[attr-defined]
-            launcher = make_launcher(stream.handle, call.program.handle, call.signature, geometry, observer, blocks)
-        private.submit(stream, launcher).wait()
+        run_observed(private, observer, blocks)
+
+
+def run_observed(call: Call, observer: Observer, blocks: Sequence[int] | None) -> None:
+    """Run these blocks of the call, or all, on its own arguments."""
+    stream = call.device._stream
+    with lock, call.device._calls as driver:
+        make_launcher: Callable[..., Any] = driver.observed_launcher  # type: ignore[attr-defined]
+        launcher = make_launcher(stream.handle, call.program.handle, call.signature, call.geometry, observer, blocks)
+    call.submit(stream, launcher).wait()
 
 
 def sampled_blocks(sample: int | Sequence[Any] | None, grid: Dim3) -> list[int] | None:
