@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import json
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,9 +35,9 @@ def main(argv: Sequence[str]) -> int:
     )
     options = parser.parse_args(argv)
     require("matplotlib")
-    os.environ["MPLBACKEND"] = "Agg"
     for id in options.device:
         registry.use(id)
+    importlib.import_module("matplotlib").use("Agg")
     timeline = run_notebook(first_lesson())
     launches = Counter((span.name, span.device) for span in timeline.spans if span.kind == "kernel")
     print("\nWhat ran where:")
