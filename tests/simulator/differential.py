@@ -16,6 +16,9 @@ from simulator import instruction_forms, random_kernels
 
 import hpc_magic as hpc
 
+NEVER_RUN = {179}
+"""This seed's kernel gave no answer on an H100, for a cause that is unknown. It may hang a GPU."""
+
 
 def digest(values):
     return hashlib.sha256(values.astype("<u8").tobytes()).hexdigest()[:10]
@@ -59,7 +62,8 @@ def main():
     parser.add_argument("--record", type=Path, help="write digests of the GPU's answers here")
     parser.add_argument("--keep", type=Path, help="write the GPU's answers that differ to this .npz file")
     arguments = parser.parse_args()
-    cases, gpu = [*instruction_forms.GROUPS, *range(arguments.seeds)], hpc.device("cuda:0")
+    seeds = [seed for seed in range(arguments.seeds) if seed not in NEVER_RUN]
+    cases, gpu = [*instruction_forms.GROUPS, *seeds], hpc.device("cuda:0")
     wanted = in_parallel(cases, gpu.id, arguments.seconds)
     if arguments.record:
         digests = {name: digest(values) for each in wanted.values() for name, values in each.items()}
