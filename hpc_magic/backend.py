@@ -10,6 +10,7 @@ The core holds one lock around every call, a launcher's too. Calls may come from
 
 from __future__ import annotations
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -269,6 +270,10 @@ class Driver(ABC):
     def wrap_host(self, array: Bytes) -> Memory | None:
         """Memory that is this page-aligned host array itself, where kernels can use that."""
         return None
+
+    def start_read(self, memory: Memory, nbytes: int) -> Callable[[Bytes], None]:
+        """Begin a blocking download on the default stream. The result ends it, and is the driver's next call."""
+        return functools.partial(self.read, self.default_stream, memory, 0, blocking=True)
 
     def precompile(self, sources: Sequence[Source]) -> None:  # noqa: B027 - a hint
         """Make later compiles of these sources quick. Those that do not compile fail then, not now."""

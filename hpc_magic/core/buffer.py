@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hpc_magic.backend import Bytes
 from hpc_magic.core import commands, registry, shortcuts
 from hpc_magic.core.device import Device
 from hpc_magic.core.dtypes import as_bytes, broadcast, cast
@@ -126,13 +127,16 @@ class Buffer(Displayed):
         with lock:
             storage = self._storage
             if storage.home is not None:
-                memory = as_bytes(self.read()).data
-            else:
-                if (data := shortcuts.fetch(storage)) is None:
-                    data = storage.bring(host, "numpy()").memory
-                    storage.snapshot_taken = True
-                    storage.warn_if_partial()
-                memory = data.data[self._start : self._stop]
+                return self._snapshot_of(as_bytes(self.read()), is_base=False)
+            if (snapshot := shortcuts.fetch(storage, self._snapshot_of)) is not None:
+                return snapshot
+            data = storage.bring(host, "numpy()").memory
+            storage.snapshot_taken = True
+            storage.warn_if_partial()
+            return self._snapshot_of(data)
+
+    def _snapshot_of(self, data: Bytes, is_base: bool = True) -> NDArray[Any]:
+        memory = data.data[self._start : self._stop] if is_base else data.data
         # Through a read-only memoryview, so that its flag cannot be switched back.
         snapshot = np.frombuffer(memory.toreadonly(), self._dtype)
         return snapshot if len(self._shape) == 1 else snapshot.reshape(self._shape)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +14,11 @@ from hpc_magic.core.queue import recorders
 from hpc_magic.core.registry import host
 from hpc_magic.core.storage import Storage
 
+Snapshot = TypeVar("Snapshot")
 _SMALL_BYTES = 1 << 20
 
 
-def fetch(storage: Storage) -> Bytes | None:
+def fetch(storage: Storage, snapshot_of: Callable[[Bytes], Snapshot]) -> Snapshot | None:
     """What `storage.bring(host, "numpy()")` does, for small data that only a default stream has used; else None."""
     nbytes, copies = storage.nbytes, storage.copies
     on_host = copies.get(host)
@@ -29,20 +32,24 @@ def fetch(storage: Storage) -> Bytes | None:
         return None
     if len(copy.accesses) != 1 or copy.accesses[0].stream is not stream:
         return None
+    started = perf_counter()
+    finish = driver.start_read(copy.memory, nbytes)
+    # What follows is free, since the data is on its way.
     if on_host is not None:
         # Dropped first, so that the allocator can hand its warm pages back; the next use replaces this.
         on_host.memory, storage.snapshot_taken = None, True
-    started, data = perf_counter(), np.empty(nbytes, np.uint8)
-    try:
-        driver.read(driver.default_stream, copy.memory, 0, data, True)
-    except Fault as fault:
-        device._recover(fault)
+    data = np.empty(nbytes, np.uint8)
+    snapshot = snapshot_of(data)
     if storage.ticket_stream is not None:
         storage.revoke_tickets()
+    try:
+        finish(data)
+    except Fault as fault:
+        device._recover(fault)
     if on_host is None:
         on_host = copies[host] = Copy(data)
         host._bytes_held += nbytes
     on_host.memory, on_host.current, storage.snapshot_taken = data, True, True
     storage.log(device, host, nbytes, "numpy()", started)
     device._show_output()
-    return data
+    return snapshot

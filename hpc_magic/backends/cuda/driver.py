@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 _STAGED_BYTES = 32 << 20
 """From this size on, our threads beat the driver's own staging of pageable memory."""
-_BOUNCED_BYTES = 64 << 10
+_BOUNCED_BYTES = 512 << 10
 """Up to this size, a download through one pinned block of our own does."""
 _TINY_BYTES = 16 << 10
 """Up to this size, copying the data is quicker than asking whether it is pinned."""
@@ -37,8 +37,9 @@ _LEGACY_STREAM = 1
 _OTHER_WORK = ""
 """Stands among a stream's launches for a wait on another stream, which may be as long."""
 # Through ctypes, since the bindings' conversion of its arguments is a tenth of a tiny download.
-_copy_to_host = ctypes.CDLL(DRIVER_LIBRARY).cuMemcpyDtoH_v2
-_copy_to_host.argtypes = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_size_t)
+_start_download = ctypes.PyDLL(DRIVER_LIBRARY).cuMemcpyDtoHAsync_v2
+_start_download.argtypes = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_size_t, ctypes.c_void_p)
+_synchronize = ctypes.CDLL(DRIVER_LIBRARY).cuStreamSynchronize
 _FILLS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
 _ASSERTION = re.compile(rf"^(?:.*{MAIN_FILE}:(\d+)|.*?): .*?(block: .*Assertion .*)$", re.MULTILINE)
 
@@ -128,12 +129,10 @@ class CudaDriver(Driver):
     def read(self, stream: _Owned, memory: Allocation, offset: int, out: Bytes, blocking: bool) -> None:
         size = out.size
         if size <= _BOUNCED_BYTES and blocking and stream is self.default_stream:
+            ok(cu.cuMemcpyDtoHAsync(self._bounce_address, memory.address + offset, size, stream.handle))
             if self._launched_by_default:
-                ok(cu.cuMemcpyDtoHAsync(self._bounce_address, memory.address + offset, size, stream.handle))
                 self._wait_for(stream)
-            elif status := _copy_to_host(self._bounce_address, memory.address + offset, size):
-                raise CudaError(status)
-            out.data[:] = self._bounce[:size]
+            self._end_read(out)
             return
         if (size >= _STAGED_BYTES or not blocking) and is_pinned(out):
             ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))
@@ -149,6 +148,17 @@ class CudaDriver(Driver):
         else:
             ok(cu.cuMemcpyDtoHAsync(out, memory.address + offset, size, stream.handle))
             ok(cu.cuStreamSynchronize(stream.handle))
+
+    def start_read(self, memory: Allocation, nbytes: int) -> Callable[[Bytes], None]:
+        is_plain = nbytes <= _BOUNCED_BYTES and not self._launched_by_default and self._context.is_current()
+        if is_plain and not _start_download(self._bounce_address, memory.address, nbytes, None):
+            return self._end_read
+        return super().start_read(memory, nbytes)
+
+    def _end_read(self, out: Bytes) -> None:
+        if status := _synchronize(None):
+            raise self._failure(CudaError(status))
+        out.data[:] = self._bounce[: out.size]
 
     @_in_context
     def copy(
