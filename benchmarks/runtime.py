@@ -48,7 +48,7 @@ def report(work, ours, theirs, target):
     print(f"{work:<28} {ours * 1e6:12.2f} us {theirs * 1e6:12.2f} us {ours / theirs:7.3f}x  <= {target}x {verdict}")
 
 
-def launches(calls=20_000):
+def launches(calls=5_000):
     saxpy, raw, n = hpc.compile(SAXPY, "cuda").saxpy, cupy.RawKernel(SAXPY, "saxpy"), 1024
     x, y = hpc.zeros(n, "f4", GPU), hpc.zeros(n, "f4", GPU)
     cx, cy, a, count = cupy.zeros(n, "f4"), cupy.zeros(n, "f4"), np.float32(2), np.int32(n)
@@ -63,7 +63,7 @@ def launches(calls=20_000):
             raw((4,), (256,), (a, cx, cy, count))
         cupy.cuda.Device().synchronize()
 
-    report("CUDA launch", *race(ours, theirs, 7, calls), 0.9)
+    report("CUDA launch", *race(ours, theirs, 41, calls), 0.9)
 
 
 def opencl_launches(calls=5_000):

@@ -131,13 +131,15 @@ class Geometry:
 class SplitLauncher:
     """A launcher with its steps laid open, so that a repeated launch need not pay for a call to it.
 
-    `stage(*values)`, then `queued[kernel.name] = None`, then `fire()` are the same as `whole(*values)`. If
-    `fire()` is true, nothing was queued, and `whole` deals with the cause.
+    `pack_into(block, 0, *values)`, then `queued[kernel.name] = None`, then `fire(*arguments)` are the same as
+    `whole(*values)`. If `fire` returns true, nothing was queued, and `whole` deals with the cause.
     """
 
     whole: Launcher
-    stage: Callable[..., None]
-    fire: Callable[[], int]
+    pack_into: Callable[..., None]
+    block: memoryview
+    fire: Callable[..., int]
+    arguments: tuple[Any, ...]
     queued: dict[str, None]
 
     def __call__(self, *values: Any) -> None:

@@ -36,14 +36,16 @@ _KINDS = {
     "local": ("seen{0}.__eq__(a{0}) is True", "a{0}.nbytes"),
 }
 _SUBMIT = "submit({0})"
-_SUBMIT_IN_STEPS = """stage({0})
+_SUBMIT_IN_STEPS = """pack_into(block, 0, {0})
                     queued[name] = None
-                    if fire():
+                    if fire(*arguments):
                         submit({0})"""
+# `with lock` would cost a twentieth of a launch. No interrupt lands between the end of a `try` and the next call.
 _TEMPLATE = """
-def make(submit, checked, recover, origin, stage, fire, queued, name, {seen}):
+def make(submit, checked, recover, origin, name, pack_into, block, fire, arguments, queued, {seen}):
     def launch({parameters} *extra, **named):
-        with lock:
+        try:
+            acquire()
             try:
                 ready = {tests} not extra and not named
             except AttributeError:
@@ -55,6 +57,11 @@ def make(submit, checked, recover, origin, stage, fire, queued, name, {seen}):
                     recover(fault)
                 except OUT_OF_RANGE:
                     ready = False  # The checked launch says which number, and what its range is.
+        except BaseException:
+            if is_owned():
+                release()
+            raise
+        release()
         if not ready:
             return checked(*[a for a in [{names}] if a is not MISSING], *extra, **named)
         event = Event()
@@ -97,10 +104,12 @@ def arm(launch: Launch, call: Call, given: list[Any], stream: Stream, submit: La
             kinds.append(kind)
             seen.append(proof)
     name = call.signature.name
-    steps = (submit.stage, submit.fire, submit.queued) if isinstance(submit, SplitLauncher) else (None, None, None)
+    steps: tuple[Any, ...] = (None,) * 5
+    if isinstance(submit, SplitLauncher):
+        steps = submit.pack_into, submit.block, submit.fire, submit.arguments, submit.queued
     make = _factory(tuple(kinds), isinstance(submit, SplitLauncher))
     origin = (stream, "kernel", name)
-    launch.__call__ = make(submit, launch._run_checked, call.device._recover, origin, *steps, name, *seen)
+    launch.__call__ = make(submit, launch._run_checked, call.device._recover, origin, name, *steps, *seen)
     _armed.add(launch)
 
 
@@ -149,7 +158,9 @@ def _factory(kinds: tuple[str, ...], in_steps: bool) -> Callable[..., Callable[.
         "Fault": Fault,
         "MISSING": _MISSING,
         "OUT_OF_RANGE": (struct.error, OverflowError),
-        "lock": lock,
+        "acquire": lock.acquire,
+        "release": lock.release,
+        "is_owned": lock._is_owned,
     }
     exec(compile(code, "<hpc_magic launch>", "exec"), namespace)
     make: Callable[..., Callable[..., Event]] = namespace["make"]

@@ -87,18 +87,18 @@ def make_launcher(
     config = _config(geometry, stream, module.syncs_grid(kernel))
     config_pointer = ctypes.c_void_p.from_param(config.getPtr())
     function = ctypes.c_void_p.from_param(int(module.function(kernel)))
-    parameters_pointer = ctypes.byref(parameters)
-    stage = functools.partial(struct.Struct(f"<{''.join(codes)}").pack_into, memoryview(block), 0)
-    fire = functools.partial(_launch_kernel, config_pointer, function, parameters_pointer, None)
+    arguments = config_pointer, function, ctypes.byref(parameters), None
+    pack_into, view = struct.Struct(f"<{''.join(codes)}").pack_into, memoryview(block)
+    fire = functools.partial(_launch_kernel, *arguments)
 
     def launch(*values: object) -> None:
-        stage(*values)
+        pack_into(view, 0, *values)
         launched[kernel.name] = None
         if fire():
             on_failure(fire)
 
     launch.__dict__["keeps_alive"] = module, config, stream
-    return SplitLauncher(launch, stage, fire, launched)
+    return SplitLauncher(launch, pack_into, view, _launch_kernel, arguments, launched)
 
 
 def _config(geometry: Geometry, stream: object, cooperative: bool) -> Any:
