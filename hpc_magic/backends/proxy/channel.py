@@ -10,10 +10,12 @@ import select
 import struct
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+SECONDS_OF_SPINNING = 300e-6
 _LENGTH = struct.Struct("=Q")
 _READ_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20
@@ -41,6 +43,16 @@ def serve(descriptor: int, handle: Callable[[Any], None]) -> None:
     while chunk := os.read(descriptor, _READ_BYTES):
         received += chunk
         deliver(received, handle)
+        if sys.platform == "linux":
+            _linger(descriptor)
+
+
+def _linger(descriptor: int) -> None:
+    """Stay awake for a moment: commands come in runs, and waking a process takes longer than a short launch."""
+    commands, deadline = select.poll(), time.perf_counter() + SECONDS_OF_SPINNING
+    commands.register(descriptor, select.POLLIN)
+    while not commands.poll(0) and time.perf_counter() < deadline:
+        os.sched_yield()
 
 
 def write_all(descriptor: int, data: bytes) -> None:

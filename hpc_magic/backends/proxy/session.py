@@ -18,6 +18,7 @@ import numpy as np
 
 from hpc_magic.backend import Bytes, DeviceSpec, Fault
 from hpc_magic.backends.proxy import explain
+from hpc_magic.backends.proxy.channel import SECONDS_OF_SPINNING
 from hpc_magic.backends.proxy.handles import Launch, Marker, Memory, Move, Pending, Stream
 from hpc_magic.backends.proxy.output import Output
 from hpc_magic.backends.proxy.protocol import DEFAULT_STREAM, BadAccess, EngineLost, Failure, Report, WorkerDied
@@ -30,7 +31,6 @@ _SPARE_STAGING_BLOCKS = 3
 _FIRST_TICK, _LONGEST_TICK = 0.002, 0.05
 _SECONDS_OF_GRACE = 0.2
 _SECONDS_TO_STOP = 2.0
-_SECONDS_OF_SPINNING = 100e-6
 
 _give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
@@ -231,7 +231,7 @@ class Session:
 
     def _spin(self, number: int) -> None:
         """Watch the status page for a moment: a short command ends sooner than a sleeping process wakes."""
-        progress, deadline = self.transport.progress, time.perf_counter() + _SECONDS_OF_SPINNING
+        progress, deadline = self.transport.progress, time.perf_counter() + SECONDS_OF_SPINNING
         while progress() < number and time.perf_counter() < deadline:
             _give_way()
         self.check()
