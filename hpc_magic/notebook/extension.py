@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpc_magic import opencl_runtimes, progress
 from hpc_magic.errors import KernelWarning
-from hpc_magic.notebook import completion, magics, program_magics
+from hpc_magic.notebook import completion, lost_interrupts, magics, program_magics
 from hpc_magic.notebook.cell_end import finish_cell, show_interrupt
 
 if TYPE_CHECKING:
@@ -32,8 +32,9 @@ def load(shell: InteractiveShell) -> None:
     if not shell.custom_exceptions:  # IPython has room for one such handler.
         shell.set_custom_exc((KeyboardInterrupt,), show_interrupt)
     warnings.formatwarning = _format_warning
-    if hasattr(shell, "kernel"):  # A terminal cannot redraw an output.
+    if hasattr(shell, "kernel"):  # Only a kernel can redraw an output, and ignores an interrupt between cells.
         progress.make_bar = _make_bar
+        lost_interrupts.install()
 
 
 def _make_bar(label: str) -> progress.Bar:

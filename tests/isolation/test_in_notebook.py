@@ -71,7 +71,7 @@ def test_a_huge_private_array(notebook):
         assert notebook.value("int(y[0])") == 999
     else:
         assert cell.error_name == "KernelFault"
-        assert "overflowed its stack, with a private or local array" in cell.error
+        assert "array that is too big" in cell.error
 
 
 def test_a_huge_local_array(notebook):
@@ -114,6 +114,12 @@ def test_interrupts_at_random_moments(notebook):
         work = "while True: y.fill(0); add_one.over(1000)(y); assert (y.numpy() == 1).all(); hpc.array(x).to(device)"
         cell = notebook.run(work, interrupt_after=chance.uniform(0.05, 0.2))
         assert cell.error_name == "KeyboardInterrupt", cell.error
+
+
+def test_an_interrupt_that_lands_in_a_finalizer_still_stops_the_cell(notebook):
+    notebook.ok("class Slow:\n    def __del__(self): time.sleep(5)")
+    cell = notebook.run("Slow()\ntime.sleep(60)", interrupt_after=0.3, timeout=20)
+    assert cell.error_name == "KeyboardInterrupt"
 
 
 def test_output_arrives_in_order_before_a_fault(notebook):

@@ -93,4 +93,7 @@ def _describe(access: BadAccess, command: Pending) -> str:
         return f"it used a null pointer (address {access.address:#x})" + (f"; {nulls} got None" if nulls else "")
     if access.address == -1:
         return "it used a wild or misaligned pointer"
-    return f"it used a wild pointer or index: address {access.address % 2**64:#x} is in none of its arguments"
+    return (
+        f"it used a wild pointer or index, or a private array that is too big: address {access.address % 2**64:#x} "
+        "is in none of its arguments"
+    )
