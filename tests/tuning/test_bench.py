@@ -44,12 +44,12 @@ def uncounted(launch):
 def test_every_run_starts_from_the_inputs_and_the_users_data_stays(device, language):
     # The kernel uses its budget up, so without restoring both timings would be those of an empty loop.
     launch = uncounted(compiled(language).spend.over(512, block=64))
-    budget, out = hpc.full(512, 100_000, "i4", device), np.zeros(512, "f4")
+    budget, out = hpc.full(512, 60_000, "i4", device), np.zeros(512, "f4")
     long, short = launch.bench(budget, out), launch.bench(out=out, budget=np.zeros(512, "i4"))
     assert long.min > 5 * short.min > 0
     assert long.min <= long.quartiles[0] <= long.median <= long.quartiles[1]
     assert len(long.samples) >= 5
-    assert (budget.numpy() == 100_000).all() and not out.any()
+    assert (budget.numpy() == 60_000).all() and not out.any()
     assert (long.device, long.simulated) == (device.id, device.kind == "simulator")
     assert ("simulator time" in repr(long)) == ("simulator time" in long._repr_html_()) == long.simulated
 

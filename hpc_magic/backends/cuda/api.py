@@ -11,7 +11,6 @@ from hpc_magic.backends.cuda import DRIVER_LIBRARY
 
 cu: Any = importlib.import_module("cuda.bindings.driver")
 Status: Any = cu.CUresult
-_get_current = ctypes.PyDLL(DRIVER_LIBRARY).cuCtxGetCurrent  # The bindings' objects would slow a tiny download.
 
 
 class CudaError(Exception):
@@ -47,12 +46,14 @@ class Context:
         self.handle = ok(cu.cuDevicePrimaryCtxRetain(self.device))
         self.is_usable = True
         self._number = int(self.handle)
+        # The bindings' objects would slow a tiny download.
+        self._get_current = ctypes.PyDLL(DRIVER_LIBRARY).cuCtxGetCurrent
         self._current = ctypes.c_void_p()
         self._current_pointer = ctypes.byref(self._current)
 
     def is_current(self) -> bool:
         """Whether calls of this thread go to it. Only for the holder of the core's lock."""
-        return not _get_current(self._current_pointer) and self._current.value == self._number
+        return not self._get_current(self._current_pointer) and self._current.value == self._number
 
     def enter(self) -> bool:
         """Make it current. Returns whether another library's context was, which `leave` must restore."""
