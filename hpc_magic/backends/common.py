@@ -81,10 +81,6 @@ class Output:
         self._dropped_bytes = self._dropped_lines = 0
         return text
 
-    def peek(self) -> str:
-        """The text so far, which stays to be taken."""
-        return self._kept.decode("utf-8", "replace")
-
     def _drain(self, read_end: int) -> None:
         with open(read_end, "rb", buffering=0) as pipe:
             while chunk := pipe.read(65536):
