@@ -206,6 +206,8 @@ class Storage:
             driver.read(stream.handle, copy.memory, offset, out, blocking)
         event = stream.end(start, "download", "download", out.size)
         if blocking:
+            if start is not None:
+                event.wait()  # Or a worker would note its end only once later commands have begun.
             stream.device._show_output()
         else:
             self.note(event, copy, offset, offset + out.size, False)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from hpc_magic.backend import Driver, Marker
 from hpc_magic.core import fastpath
 from hpc_magic.core.late import Displayed
 from hpc_magic.core.locking import lock
@@ -13,6 +14,8 @@ from hpc_magic.core.queue import Event, recorders
 
 if TYPE_CHECKING:
     from hpc_magic.core.device import Device
+
+_ROUND_TRIPS = 5
 
 
 @dataclass(frozen=True)
@@ -33,24 +36,12 @@ class Span:
         return self.end - self.start
 
 
-class _Recording(list[Event]):
-    """Also notes the host's time at each device's first command, to line up devices' clocks."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.first_seen: dict[Device, float] = {}
-
-    def append(self, event: Event) -> None:
-        self.first_seen.setdefault(event.device, time.perf_counter())
-        super().append(event)
-
-
 class Timeline(Displayed):
     """The commands of a `with` block, in `spans` once the block has ended."""
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
-        self._events = _Recording()
+        self._events: list[Event] = []
 
     @property
     def duration(self) -> float:
@@ -60,7 +51,7 @@ class Timeline(Displayed):
     def __enter__(self) -> Timeline:
         with lock:
             fastpath.disarm_all()
-            self._events = _Recording()
+            self._events = []
             recorders.append(self._events)
         return self
 
@@ -68,17 +59,23 @@ class Timeline(Displayed):
         with lock:
             recorders[:] = [recorder for recorder in recorders if recorder is not self._events]
             if error is None:
-                spans = [span for device in self._events.first_seen for span in self._spans_on(device)]
-                self.spans = sorted(spans, key=lambda span: span.start)
-            self._events = _Recording()
+                devices = dict.fromkeys(event.device for event in self._events)
+                for device in devices:
+                    device.synchronize()
+                spans = [span for device in devices for span in self._spans_on(device)]
+                zero = min((span.start for span in spans), default=0.0)
+                shifted = (replace(span, start=span.start - zero, end=span.end - zero) for span in spans)
+                self.spans = sorted(shifted, key=lambda span: span.start)
+            self._events = []
 
     def _spans_on(self, device: Device) -> list[Span]:
-        device.synchronize()
+        """Its spans, by the host's clock."""
         events = [e for e in self._events if e.device is device and e._generation == device._generation]
+        if not events:
+            return []
         with device._calls as driver:
             starts = [driver.elapsed(events[0]._start, event._start) for event in events]
-        first_seen = self._events.first_seen
-        shift = first_seen[device] - min(first_seen.values()) - min(starts, default=0.0)
+            shift = _host_time_of(events[0]._start, driver)
         spans = []
         for event, start in zip(events, starts, strict=True):
             stream, kind, label = event._origin
@@ -92,6 +89,18 @@ class Timeline(Displayed):
             for span in self.spans
         ]
         return "\n".join([f"Timeline of {len(self.spans)} commands", *rows])
+
+
+def _host_time_of(marker: Marker, driver: Driver) -> float:
+    """When an idle device passed `marker`, to within half of the quickest of a few round trips to it."""
+    trips = []
+    for _ in range(_ROUND_TRIPS):
+        sent = time.perf_counter()
+        now = driver.record(driver.default_stream, True)
+        driver.wait(now)
+        back = time.perf_counter()
+        trips.append((back - sent, (sent + back) / 2 - driver.elapsed(marker, now)))
+    return min(trips)[1]
 
 
 def timeline() -> Timeline:

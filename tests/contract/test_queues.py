@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -63,6 +64,19 @@ def test_elapsed_needs_a_timed_queue(device, scale, ramp):
     assert 0 <= scale.on(device.queue(timed=True))(2, x, 256).elapsed < 30
     with pytest.raises(hpc.Unsupported, match="timed=True"):
         _ = scale(2, x, 256).elapsed
+
+
+def test_a_timeline_keeps_the_order_of_commands_on_different_devices(device, scale, ramp):
+    x, elsewhere = hpc.array(ramp, device=device), hpc.zeros(4, "f4", "cuda:sim")
+    scale(1, x, 256).wait()
+    with hpc.timeline() as timeline:
+        scale(2, x, 256).wait()
+        time.sleep(0.05)
+        elsewhere.fill(1)
+        time.sleep(0.05)
+        scale(2, x, 256).wait()
+    assert [span.kind for span in timeline.spans] == ["kernel", "fill", "kernel"]
+    assert timeline.spans[0].start == 0 and timeline.duration > 0.09
 
 
 def test_a_timeline_has_every_command_in_order(device, scale, ramp):
