@@ -24,7 +24,7 @@ _COMMENT_OR_STRING = re.compile(
 )
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 _ERRORS_SHOWN = 2
-_TELLTALES = {
+KERNEL_MARKS = {
     "cuda": re.compile(r"\b__global__\b"),
     "opencl": re.compile(r"\b(?:__kernel\b|kernel\s+void\b)"),
     "wgsl": re.compile(r"@compute\b"),
@@ -125,7 +125,15 @@ def _quote(diagnostic: Diagnostic, text: str | None) -> str:
         lines.append(f"    {text[skipped : skipped + 160]}".replace("\t", " "))
         if diagnostic.column:
             lines.append(f"    {' ' * (diagnostic.column - 1 - skipped)}^")
+        if re.search(r"(?:unrecognized|invalid) preprocessing directive", diagnostic.message):
+            lines.append("A comment starts with // here, not with #.")
     return "\n".join(lines)
+
+
+def language_of(text: str) -> str | None:
+    """The language of the kernels in `text`, if it has any."""
+    code = without_comments(text)
+    return next((language for language, mark in KERNEL_MARKS.items() if mark.search(code)), None)
 
 
 def refuse_other_language(source: Source) -> None:
@@ -133,9 +141,9 @@ def refuse_other_language(source: Source) -> None:
     if not source.text.strip():
         raise CompileError(f"The source is empty. Write a kernel in it, such as\n    {_EXAMPLES[source.language]}")
     code = without_comments(source.text)
-    if _TELLTALES[source.language].search(code) or source.headers:
+    if KERNEL_MARKS[source.language].search(code) or source.headers:
         return
-    for language, telltale in _TELLTALES.items():
+    for language, telltale in KERNEL_MARKS.items():
         if match := telltale.search(code):
             line = source.first_line + code.count("\n", 0, match.start())
             message = f"`{match[0]}` is {language}, not {source.language}. Use %%{language}, or that language's name."

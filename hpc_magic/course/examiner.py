@@ -42,7 +42,7 @@ def main(folder: Path) -> None:
 
 def mark(puzzle: Puzzle, cells: Sequence[KernelCell], languages: Sequence[str], seed: int) -> Mark:
     """The last kernel of the puzzle's name in each language is graded, and one that passes is enough."""
-    failed = None
+    failed, remark = None, ""
     for language in languages:
         candidates = [cell for cell in reversed(cells) if cell.language == language and cell.mentions(puzzle.kernel)]
         result = _mark_first_definition(puzzle, candidates, seed)
@@ -50,11 +50,15 @@ def mark(puzzle: Puzzle, cells: Sequence[KernelCell], languages: Sequence[str], 
             return result
         if result.status == "failed":
             failed = failed or result
-    return failed or Mark("missing")
+        if any(cell.source is None for cell in candidates):
+            remark = f"`{puzzle.kernel}` is in a cell with main(), or without %%{language} on top, which is not graded."
+    return failed or Mark("missing", remark)
 
 
 def _mark_first_definition(puzzle: Puzzle, cells: Sequence[KernelCell], seed: int) -> Mark:
     for cell in cells:
+        if cell.source is None:
+            continue
         if _without_spaces(cell.code) == _without_spaces(puzzle._prototype.spelled(cell.language) + "{}"):
             continue  # The workbook's own cell, left empty: the student may have worked in another.
         try:

@@ -11,10 +11,11 @@ from pathlib import Path
 from hpc_magic.core.late import late
 from hpc_magic.course.prototype import LANGUAGES
 from hpc_magic.errors import ArgumentError, CompileError, format_bytes
-from hpc_magic.source import Source, make_source, without_comments
+from hpc_magic.source import Source, language_of, make_source, without_comments
 
 MAX_NOTEBOOK_BYTES = 256 << 20
 _MAGIC = re.compile(rf"\s*%%({'|'.join(LANGUAGES)})\b([^\n]*)\n(.*)", re.DOTALL)
+_TIMING = re.compile(r"\A\s*%%time\b.*")
 _EXPRESSION = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 _ASSIGNMENT = re.compile(r"^(\w+)[ \t]*=[ \t]*([^=\n][^\n]{0,200})$", re.MULTILINE)
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*"(\w+)"')
@@ -22,11 +23,14 @@ _INCLUDE = re.compile(r'#[ \t]*include[ \t]*"(\w+)"')
 
 @dataclass(frozen=True)
 class KernelCell:
-    """A `%%cuda` or `%%opencl` cell. `code` is its text without comments; `source` is an error if it has none."""
+    """A cell with kernels. `code` is its text without comments.
+
+    `source` is an error if the cell cannot be compiled, and None if it is no `%%cuda` or `%%opencl` kernel cell.
+    """
 
     language: str
     code: str
-    source: Source | CompileError
+    source: Source | CompileError | None
 
     def mentions(self, kernel: str) -> bool:
         """Whether it may define a kernel of this name."""
@@ -39,13 +43,15 @@ def kernel_cells(path: Path) -> list[KernelCell]:
     constants: dict[str, str] = {}
     named: dict[str, Source | CompileError] = {}
     for text in _code_cells(path):
-        magic = _MAGIC.fullmatch(text.replace("\r\n", "\n"))
-        if magic is None:
-            constants.update(_ASSIGNMENT.findall(text))
+        lines = _TIMING.sub("", text.replace("\r\n", "\n")).splitlines(keepends=True)
+        magic = _MAGIC.fullmatch("".join(late("notebook.slips", "magic_first")(lines)))
+        if magic is None or (magic[1] == "cuda" and late("notebook.program_magics", "is_program")(*magic.groups()[1:])):
+            if stray := language_of(text):
+                cells.append(KernelCell(stray, without_comments(text), None))
+            if magic is None:
+                constants.update(_ASSIGNMENT.findall(text))
             continue
         language, line, body = magic.groups()
-        if language == "cuda" and late("notebook.program_magics", "is_program")(line, body):
-            continue
         name, source = _source(language, line, body, constants, named)
         cells.append(KernelCell(language, without_comments(body.replace("\u200b", "")), source))
         if name:

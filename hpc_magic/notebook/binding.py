@@ -7,6 +7,7 @@ import keyword
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from hpc_magic.core.kernel import Kernel
@@ -23,6 +24,7 @@ _KERNEL_NAME = {
     "opencl": re.compile(r"\b(?:__)?kernel\b[^(){};]{0,200}?\b(\w+)\s*\("),
     "wgsl": re.compile(r"@compute\b[^{};]{0,200}?\bfn\s+(\w+)"),
 }
+_MARKS = {"cuda": "__global__", "opencl": "__kernel", "wgsl": "@compute"}
 _FUNCTION_NAME = re.compile(r"\b(?:void|fn)\s+(\w+)")
 
 
@@ -71,7 +73,19 @@ def bind(namespace: dict[str, Any], module: Module, name: str | None) -> None:
     for remark in remarks:
         warn(remark + (" Choose another name." if name else " Rename it, or bind the module with -n NAME."))
     if not values:
-        warn('This cell has no kernel, so nothing was bound. To #include "NAME" in later cells, give it -n NAME.')
+        warn(
+            f"This cell has no function marked {_MARKS[module.language]}, so nothing was bound. "
+            'To #include "NAME" in later cells, give it -n NAME.'
+        )
+    if not name:
+        warn_of_old_code(namespace, module._source.text, module.language, bound=values)
+
+
+def warn_of_old_code(namespace: dict[str, Any], text: str, language: str, bound: Collection[str] = ()) -> None:
+    """Name the Python kernels that a cell seems to define anew, but did not bind."""
+    for name in sorted(_scan_names(namespace, text, language).difference(bound)):
+        if isinstance(namespace.get(name), Kernel):
+            warn(f"In Python, `{name}` still runs its earlier code: this cell binds no kernel of that name.")
 
 
 def _kernels_by_name(module: Module) -> dict[str, object]:

@@ -11,12 +11,16 @@ import traceback
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from hpc_magic.notebook import slips
+
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 
 def finish_cell(shell: InteractiveShell, result: ExecutionResult | None) -> None:
     """Wait for the cell's launches, and fail the cell if one faults or the wait is interrupted."""
+    if result is not None and result.info and isinstance(result.error_before_exec, SyntaxError):
+        slips.explain_syntax_error(shell.user_ns, result.info.raw_cell or "")
     queues = sys.modules.get("hpc_magic.core.queue")
     if queues is None:  # Until it is imported, nothing can have been queued.
         return

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpc_magic import opencl_runtimes, progress
 from hpc_magic.errors import KernelWarning
-from hpc_magic.notebook import completion, lost_interrupts, magics, program_magics
+from hpc_magic.notebook import completion, lost_interrupts, magics, program_magics, slips
 from hpc_magic.notebook.cell_end import finish_cell, show_interrupt
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def load(shell: InteractiveShell) -> None:
     _hooked.add(shell)
     opencl_runtimes.expose()  # Now, so that plain pyopencl finds them too.
     completion.register(shell)
+    shell.input_transformers_cleanup.insert(0, slips.magic_first)
     shell.events.register("pre_run_cell", lambda info: _forget_warnings(shell.user_global_ns))
     shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
     if not shell.custom_exceptions:  # IPython has room for one such handler.

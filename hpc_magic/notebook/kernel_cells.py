@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 def run_cell(shell: InteractiveShell, language: str, line: str, cell: str) -> object:
     """Run a cell as a program, or bind its kernels."""
     if language == "cuda" and program_magics.is_program(line, cell):
+        binding.warn_of_old_code(shell.user_ns, cell, language)
         return program_magics.run(shell, line, cell)
     try:
         given = flags.kernel_flags(flags.split(line, shell.user_ns))

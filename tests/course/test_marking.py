@@ -205,3 +205,17 @@ def test_a_bad_command_is_refused_and_loses_nothing(arguments, words, capsys):
 )
 def test_text_stays_text_in_a_spreadsheet(text, cell):
     assert marksheet.as_text(text) == cell
+
+
+@pytest.mark.parametrize(
+    ("cell", "status", "remark"),
+    [
+        (f"# mine\n{MAP}", "passed", ""),
+        (f"%%time\n{MAP}", "passed", ""),
+        (f"{MAP}\nint main() {{}}", "missing", "main()"),
+        (MAP.removeprefix("%%cuda"), "missing", "without %%cuda"),
+    ],
+)
+def test_a_kernel_in_an_unusual_cell_is_graded_or_remarked_on(cell, status, remark):
+    found = examiner.mark(hpc.puzzle("map"), submission.kernel_cells(hand_in("a.ipynb", cell)), ["cuda", "opencl"], 0)
+    assert found[0] == status and remark in found[1]

@@ -58,7 +58,10 @@ def stopped(spec: DeviceSpec, unfinished: Sequence[Pending], in_turn: bool) -> s
     """What an interrupt ended."""
     if not unfinished:
         return f"Stopped the worker process of {spec.id}."
-    return f"Stopped {_names(unfinished[:1] if in_turn else unfinished)} on {spec.id}."
+    text = f"Stopped {_names(unfinished[:1] if in_turn else unfinished)} on {spec.id}."
+    if spec.framework != "wgpu" and isinstance(unfinished[0][1], Launch):
+        text += " If it has no endless loop, .check(...) looks for a barrier that only some threads reach."
+    return text
 
 
 def losses(count: int) -> str:
