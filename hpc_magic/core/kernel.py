@@ -75,10 +75,10 @@ class Kernel(Displayed):
     @property
     def ptx(self) -> str:
         """The PTX of its module on the current device."""
-        program, _ = self._compiled_for(self.device)
+        program, signature = self._compiled_for(self.device)
         if program.ptx is None:
             raise Unsupported(f"{self.device.id} does not compile to PTX. CUDA devices and simulators do.")
-        text: str = late("analysis.listing", "Listing")(program.ptx, self._module._source)
+        text: str = late("analysis.listing", "Listing")(program.ptx, self._module._source, signature)
         return text
 
     @property
@@ -87,7 +87,7 @@ class Kernel(Displayed):
         program, signature = self._compiled_for(self.device)
         with lock, self.device._calls as driver:
             code = driver.sass(program.handle, signature)
-        text: str = late("analysis.listing", "Listing")(code, self._module._source)
+        text: str = late("analysis.listing", "Listing")(code, self._module._source, signature)
         return text
 
     @property

@@ -79,6 +79,8 @@ def listing_html(listing: Listing) -> Html:
     title = "PTX" if re.search(r"^\s*\.version\s", listing, re.MULTILINE) else "SASS"
     if not runs:
         return html.card(title, html.scrolling(html.preformatted(str.__str__(listing)[:100_000])))
+    own, others = _split_off(runs, listing.kernel.entry)
+    runs = own + others
     rows: list[tuple[object, ...]] = []
     tones: list[html.Tone | None] = []
     room = _LINES_SHOWN
@@ -87,18 +89,30 @@ def listing_html(listing: Listing) -> Html:
             rows.append((html.muted("The rest is left out: ", html.code("print()"), " shows all of it."),))
             break
         if run.function:
-            rows.append((html.code(html.strong(run.function)),))
+            is_own = run.function == listing.kernel.entry
+            rows.append((html.code(html.strong(listing.kernel.name if is_own else run.function)),))
         else:
             instructions = html.preformatted(html.join(map(_marked, run.lines[:room]), "\n"))
             rows.append((*_source_cells(run.place, source), instructions))
         tones.append("info" if run.function else None)
         room -= len(run.lines)
-    total = sum(not line.endswith(":") for run in runs for line in run.lines)
+    total = sum(not line.endswith(":") for run in own or runs for line in run.lines)
     return html.card(
         title,
         html.scrolling(html.table(rows, align="rll", tones=tones), height=520),
         subtitle=f"{html.count(total, 'instruction')} · memory accesses in bold",
     )
+
+
+def _split_off(runs: list[Run], function: str) -> tuple[list[Run], list[Run]]:
+    """The runs of one function, and all the others."""
+    own: list[Run] = []
+    others: list[Run] = []
+    current = None
+    for run in runs:
+        current = run.function or current
+        (own if current == function else others).append(run)
+    return own, others
 
 
 def _source_cells(place: Place | None, source: Source) -> tuple[object, object]:

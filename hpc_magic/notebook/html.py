@@ -132,6 +132,12 @@ def preformatted(*text: object) -> Html:
     return tag("pre", "\n", *text, style=style)
 
 
+def source_line(line: object) -> Html:
+    """A line of code that wraps, under a hanging indent, where the window is too narrow for it."""
+    style = f"{MONOSPACE};font-size:12px;line-height:17px;white-space:pre-wrap;padding-left:72px;text-indent:-72px"
+    return tag("div", line, style=f"{style};min-width:200px")
+
+
 def details(summary: object, *body: object, open: bool = False) -> Html:
     """A part that unfolds."""
     label = tag("summary", summary, style="cursor:pointer;display:list-item;font-size:12px")
@@ -246,7 +252,7 @@ def listing(
             tints.append(None)
         label = strong("▸ ", number) if number in tones else muted(number)
         cells = [*beside.get(number, ()), *[""] * extra][:extra]
-        rows.append([preformatted(label), preformatted(coloured[number - first_line]), *cells])
+        rows.append([preformatted(label), source_line(coloured[number - first_line]), *cells])
         tints.append(tones.get(number))
     if len(wanted) > len(shown):
         rows.append([muted("⋮"), muted(f"{count(len(wanted) - len(shown), 'more line')}")])

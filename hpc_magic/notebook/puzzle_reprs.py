@@ -7,8 +7,8 @@ from hpc_magic.course.catalogue import PuzzleList
 from hpc_magic.course.grade import Grade, Problem
 from hpc_magic.course.puzzle import Puzzle
 from hpc_magic.notebook import html
+from hpc_magic.notebook.excerpt import lines_to_show
 from hpc_magic.notebook.html import Html, Tone
-from hpc_magic.notebook.report_repr import lines_around
 from hpc_magic.notebook.trace_repr import picture_html
 
 _PROBLEMS_UNFOLDED = 4
@@ -79,7 +79,7 @@ def _marked_source(grade: Grade) -> Html | None:
     source, lines = grade.source, {line for problem in grade.problems for line in problem.lines}
     if source is None or not lines:
         return None
-    only = lines_around(source, lines)
+    only = lines_to_show(source, grade.report.subject.kernel if grade.report else "", lines)
     return html.listing(source.text, source.language, source.first_line, only=only, tones=dict.fromkeys(lines, "bad"))
 
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 from hpc_magic.analysis.check.report import Finding, Report
 from hpc_magic.notebook import html
+from hpc_magic.notebook.excerpt import lines_to_show
 from hpc_magic.notebook.html import Html, Tone
-from hpc_magic.source import Source
 
-_WHOLE_SOURCE_LINES = 40
-_CONTEXT_LINES = 2
 _FINDINGS_UNFOLDED = 8
 
 
@@ -37,13 +34,6 @@ def finding_html(finding: Finding) -> Html:
     return html.card(html.badge(finding.kind, "bad"), _explanation(finding), subtitle=finding.times, tone="bad")
 
 
-def lines_around(source: Source, marked: Iterable[int]) -> set[int] | None:
-    """The lines to show of a long source; None, meaning all, for a short one."""
-    if source.text.count("\n") < _WHOLE_SOURCE_LINES:
-        return None
-    return {line + step for line in marked for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
-
-
 def _marked_source(report: Report) -> Html:
     marks: defaultdict[int, list[Html]] = defaultdict(list)
     for number, finding in enumerate(report.findings, 1):
@@ -54,7 +44,7 @@ def _marked_source(report: Report) -> Html:
         source.text,
         source.language,
         source.first_line,
-        only=lines_around(source, marks),
+        only=lines_to_show(source, report.subject.kernel, marks),
         tones=dict.fromkeys(marks, "bad"),
         beside={line: [html.nowrap(html.join(labels, " "))] for line, labels in marks.items()},
     )

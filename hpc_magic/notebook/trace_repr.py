@@ -11,8 +11,8 @@ from hpc_magic.analysis.trace.pictures import Cell, Picture
 from hpc_magic.analysis.trace.result import Trace
 from hpc_magic.analysis.trace.view import TraceView
 from hpc_magic.notebook import html
+from hpc_magic.notebook.excerpt import lines_to_show
 from hpc_magic.notebook.html import Html, Tone
-from hpc_magic.notebook.report_repr import lines_around
 
 _FAINTEST, _STRONGEST = 0.08, 0.45
 _BUSIEST_LINES, _SOURCE_COLUMNS = 80, 200
@@ -89,10 +89,8 @@ def heat_map(trace: Trace, chosen: int | None = None) -> Html:
     peaks = [max(map(column.amount, trace.lines.values()), default=0) for column in columns]
     marked = trace.judgement.line if chosen is None else chosen
     texts = [text.expandtabs(4)[:_SOURCE_COLUMNS] for text in source.text.rstrip().split("\n")]
-    every = range(source.first_line, source.first_line + len(texts))
     busiest = sorted(trace.lines, key=lambda line: (line != marked, -trace.lines[line].instructions))
-    wanted = lines_around(source, busiest[:_BUSIEST_LINES])
-    shown = [line for line in every if wanted is None or line in wanted]
+    shown = sorted(lines_to_show(source, trace.subject.kernel, busiest[:_BUSIEST_LINES]))
     code = html.highlighted("\n".join(texts[: max(shown, default=0) - source.first_line + 1]), source.language)
     rows: list[list[object]] = []
     tones: list[Tone | None] = []
@@ -102,7 +100,7 @@ def heat_map(trace: Trace, chosen: int | None = None) -> Html:
             tones.append(None)
         heat = [_heat(column, trace.lines[line], peak) for column, peak in zip(columns, peaks, strict=True)]
         label = html.strong("▸ ", line) if line == marked else html.muted(line)
-        rows.append([*heat, html.nowrap(label), html.preformatted(code[line - source.first_line])])
+        rows.append([*heat, html.nowrap(label), html.source_line(code[line - source.first_line])])
         tones.append(None if line != marked else "warn" if chosen is None else "info")
     rows.append([*(html.muted(column.format(trace.total)) for column in columns), "", html.muted("in all")])
     header = [*(html.tag("span", column.title, title=column.meaning) for column in columns), "line", ""]

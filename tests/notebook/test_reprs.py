@@ -17,6 +17,7 @@ from hpc_magic.core.timeline import Span
 from hpc_magic.notebook import html, reprs
 from hpc_magic.notebook.assembly_repr import split_runs
 from hpc_magic.notebook.live_buffers import find_buffers
+from hpc_magic.signature import Signature
 from hpc_magic.source import MAIN_FILE, make_source
 
 HOSTILE = '<script>alert("x")</script>'
@@ -180,7 +181,7 @@ k:
         (None, (None, 2), ["LDC R1, c[0x0][0x28]"]),
         (None, (None, 3), ["@P0 RED.E.ADD [R2.64], R5", ".L_x_0:"]),
     ]
-    assert Shown(Listing(sass, source)).row("3")[1] == "two"
+    assert Shown(Listing(sass, source, Signature("k", "k", ()))).row("3")[1] == "two"
 
 
 def timeline_of(*spans):
