@@ -92,6 +92,33 @@ def test_an_output_that_already_holds_the_answer_does_not_pass_an_idle_kernel():
     assert "cleared" in repr(tuning)
 
 
+def test_a_variant_cannot_lean_on_what_an_earlier_draft_left():
+    source = "__kernel void k(__global float* x, __global float* y) { int i = get_global_id(0); y[i] = 2 * x[i]; }"
+    kernel, draft = hpc.compile(source, "opencl").k, np.where(X == 1, 0, 2 * X)
+    tuning = sweep({"part": [8, 1]}, kernel, launch=lambda k, p: k.over(N // p["part"]), args=(X, draft))
+    assert [trial.status for trial in tuning.trials] == ["wrong", "ok"]
+
+
+def test_a_small_step_in_place_is_right():
+    source = "__kernel void advance(__global float* y) { y[get_global_id(0)] += 0.001f; }"
+    tuning = sweep({"block": [32]}, hpc.compile(source, "opencl").advance, args=(X + 99,), expect={"y": X + 99.001})
+    assert tuning.trials[0].status == "ok" and "lower rtol=" in repr(tuning)
+
+
+@pytest.mark.parametrize("cpu", hpc.devices("opencl", "cpu"), ids=str)
+def test_an_overrun_on_a_cpu_runtime_fails_its_trial(cpu):
+    source = "__kernel void ones(__global float* y) { y[get_global_id(0)] = 1; }"
+    options = {"args": (np.zeros(1000, "f4"),), "expect": {"y": 1}, "devices": cpu}
+    tuning = hpc.tune(hpc.compile(source, "opencl").ones, {"n": [1001, 1000]}, lambda k, p: k.over(p["n"]), **options)
+    assert "y[1000]" in tuning.trials[0].message
+    assert tuning.best == {"n": 1000} and tuning.launch.device is cpu
+
+
+def test_a_misspelt_macro_is_pointed_out():
+    with pytest.warns(hpc.KernelWarning, match="no DAWDEL.*It has DAWDLE"):
+        sweep({"DAWDEL": [0]})
+
+
 def test_with_no_ok_trial_it_raises_and_keeps_the_trials():
     with pytest.raises(hpc.TuneError, match=r"No variant of twice is ok: 1 wrong, 1 failed\.\n  MODE=1: wrong") as info:
         sweep({"MODE": [1, 4]})

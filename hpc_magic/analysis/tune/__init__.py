@@ -6,6 +6,7 @@ device's worker alive, and in that worker `trial` verifies them against `answers
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import time
@@ -58,6 +59,7 @@ def tune(
     space = Space(choices, where)
     search = Search(space, None if budget is None else int(budget), seconds is not None, seed)
     planner = Planner(kernel, launch, args, {} if expect is None else expect, rtol, atol, timeout)
+    planner.warn_of_misspelt(choices)
     sweep = Sweep(space, search, planner, seconds)
     chosen = [sweep.device_of_launch()] if devices is None else _same_hardware(kernel, devices)
     interrupted = False
@@ -86,7 +88,7 @@ def tune(
         verified=planner.verifies,
         interrupted=interrupted,
         notes=(*troubles, *notes, *planner.notes),
-        _make_launch=planner.usable_launch,
+        _make_launch=functools.partial(planner.usable_launch, device=None if devices is None else chosen[0]),
     )
 
 

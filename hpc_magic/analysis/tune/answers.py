@@ -40,6 +40,13 @@ class Answer:
         problems = (field.mismatch(got) for field, (_, got) in zip(self._fields, _fields("", result), strict=True))
         return next(filter(None, problems), None)
 
+    def right_in(self, result: NDArray[Any]) -> NDArray[np.bool_]:
+        """For each element of `result`, whether it is right."""
+        right = np.ones(result.size, bool)
+        for field, (_, got) in zip(self._fields, _fields("", result), strict=True):
+            right &= field.right(got, slice(None)).reshape(result.size, got.size // max(result.size, 1)).all(axis=1)
+        return right.reshape(result.shape)
+
 
 def _fields(label: str, values: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
     if values.dtype.names is None:
@@ -67,9 +74,9 @@ class _Field:
     def mismatch(self, result: NDArray[Any]) -> str | None:
         # In pieces that stay in the cache: whole temporaries would cost more than the trial's kernel.
         pieces = (slice(start, start + _COMPARED_AT_ONCE) for start in range(0, result.size, _COMPARED_AT_ONCE))
-        if all(self._right(result, piece).all() for piece in pieces):
+        if all(self.right(result, piece).all() for piece in pieces):
             return None
-        right = self._right(result, slice(None))
+        right = self.right(result, slice(None))
         index = np.unravel_index(np.argmin(right), result.shape)
         within = "" if self._tolerance is None else f" (rtol={self._rtol:.2g}, atol={self._atol:.2g})"
         return (
@@ -77,7 +84,7 @@ class _Field:
             f"{right.size - np.count_nonzero(right):,} of {right.size:,} values differ{within}."
         )
 
-    def _right(self, result: NDArray[Any], piece: slice) -> Any:
+    def right(self, result: NDArray[Any], piece: slice) -> Any:
         got, wanted = result.reshape(-1)[piece], self._values.reshape(-1)[piece]
         if self._tolerance is None:
             return got == wanted

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ Key = int | str
 
 # NaN as any float: memory that nothing has set must not hold an earlier trial's answer.
 _UNSET_BYTE = 0xFF
+_STALE_SHARE = 0.1
+"""Fewer right elements than this are taken for chance."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Inputs:
     symbols: dict[str, NDArray[Any]]
     rtol: float | None
     atol: float | None
+    stale: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """What `stale_elements` found."""
 
     def array(self, key: Key) -> NDArray[Any]:
         """The argument `key`."""
@@ -96,21 +100,21 @@ def gather(
         name: fitted(name, _on_host(answer, {}) if is_array(answer) else answer, on_host[keys[name]])
         for name, answer in expect.items()
     }
-    return Inputs(blocks, views, answers, {name: keys[name] for name in answers}, symbols, rtol, atol)
+    inputs = Inputs(blocks, views, answers, {name: keys[name] for name in answers}, symbols, rtol, atol)
+    return replace(inputs, stale=stale_elements(inputs))
 
 
-def clear_finished_outputs(inputs: Inputs) -> bool:
-    """If the outputs already hold their answers, as after an earlier launch, overwrite them and return True."""
-    outputs = {name: inputs.array(key) for name, key in inputs.outputs.items()}
-    answers = {name: Answer(name, values, inputs.rtol, inputs.atol) for name, values in inputs.answers.items()}
-    writable = {name: array for name, array in outputs.items() if array.flags.writeable}
-    if not writable or any(answers[name].mismatch(array) for name, array in outputs.items()):
-        return False
-    for name, array in writable.items():
-        array[...] = np.zeros((), array.dtype)
-        if answers[name].mismatch(array) is None:
-            array[...] = np.ones((), array.dtype)
-    return True
+def stale_elements(inputs: Inputs) -> dict[str, NDArray[np.bool_]]:
+    """For each output that largely holds its answer already, as after an earlier launch: where it does."""
+    stale = {}
+    for name, key in inputs.outputs.items():
+        array, answer = inputs.array(key), Answer(name, inputs.answers[name], inputs.rtol, inputs.atol)
+        if array.flags.writeable:
+            needs_work = ~answer.right_in(np.zeros_like(array))
+            done = answer.right_in(array) & needs_work
+            if np.count_nonzero(done) > _STALE_SHARE * np.count_nonzero(needs_work):
+                stale[name] = done
+    return stale
 
 
 def changed_symbols(module: Module) -> dict[str, NDArray[Any]]:

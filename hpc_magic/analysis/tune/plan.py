@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from hpc_magic.analysis.tune import inputs
 from hpc_magic.analysis.tune.inputs import Inputs, Key
 from hpc_magic.analysis.tune.search import Params
 from hpc_magic.analysis.tune.trial import Job
+from hpc_magic.core.device import Device
 from hpc_magic.core.kernel import Kernel, _instance_name, _spelled
 from hpc_magic.core.launch import Launch
-from hpc_magic.errors import ArgumentError
+from hpc_magic.errors import ArgumentError, warn
 from hpc_magic.source import Source, macro_pairs, without_comments
 
 _BASE_TIMEOUT, _TIMEOUT_PER_BYTE = 10.0, 1 / (1 << 20)
@@ -57,6 +59,7 @@ class Planner:
         code += " ".join(value for _, value in source.defines)
         self._pastes_names = "##" in code
         self._identifiers = set(re.findall(r"[A-Za-z_]\w*", code))
+        self._defined = {*re.findall(r"#\s*define\s+(\w+)", code), *dict(source.defines)}
         template_parameters = kernel._template.template_parameters if kernel._template else ()
         self._no_macros = {*self._names, *(each.name for each in template_parameters)}
 
@@ -68,6 +71,14 @@ class Planner:
             if name not in self._no_macros
             and (name in self._identifiers or (self._pastes_names and name.isidentifier()))
         }
+
+    def warn_of_misspelt(self, names: Collection[str]) -> None:
+        """A name that misses its macro would time the same code again and again."""
+        untuned = {name.upper(): name for name in self._defined if name not in names}
+        for name in names:
+            close = difflib.get_close_matches(name.upper(), untuned, 1, 0.75)
+            if close and name not in self._identifiers and name not in self._no_macros:
+                warn(f"The source has no {name}, so only your functions get it. It has {untuned[close[0]]}.")
 
     def launch(self, params: Params) -> Launch:
         """The launch of a variant that is not compiled yet: that is left to the workers, side by side."""
@@ -83,14 +94,15 @@ class Planner:
             raise ArgumentError("launch= must use the kernel that it is given, as in lambda k, p: k.over(n).")
         return launch
 
-    def usable_launch(self, params: Params) -> Launch:
+    def usable_launch(self, params: Params, device: Device | None) -> Launch:
         """The launch of a variant, for the user to call."""
         variant = self.kernel.define(**self.macros(params)) if self.macros(params) else self.kernel
         if variant is not self.kernel:
             # The variant shares every variable that the macros leave alone.
             own = [name for name in self._symbols if variant.module.symbol(name) is not self.kernel.module.symbol(name)]
             inputs.set_symbols(variant.module, {name: self._symbols[name] for name in own})
-        return self._launch(variant, dict(params))
+        launch = self._launch(variant, dict(params))
+        return launch if device is None else launch.on(device)
 
     def job(self, launch: Launch, params: Params, thorough: bool) -> tuple[Job, Inputs]:
         """What a worker needs. The inputs are the same object for as long as the arrays are."""
@@ -105,10 +117,11 @@ class Planner:
             gathered = inputs.gather(arrays, expect, self._names, self._symbols, *self._tolerances)
             self._gathered = arrays, dict(expect), gathered
             self.verifies &= bool(expect)
-            if inputs.clear_finished_outputs(gathered):
+            if gathered.stale:
                 self.notes = [
-                    f"The expected values were in {' and '.join(expect)} before any trial, which would pass a kernel "
-                    "that writes nothing, so the trials' copies were cleared first."
+                    f"Many expected values were in {' and '.join(gathered.stale)} before any trial, so each variant "
+                    "also ran with them cleared, and was wrong if it wrote fewer than another. If the kernel changes "
+                    "them only slightly, lower rtol=."
                 ]
         kernel = launch.kernel
         values = {key: value for key, value in given.items() if key not in arrays}

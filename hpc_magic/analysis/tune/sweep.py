@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent import futures
 from dataclasses import dataclass
@@ -50,6 +50,8 @@ class Sweep:
         self._backlogs: dict[Runner, deque[_Task]] = {}
         self._running: dict[futures.Future[Outcome], tuple[Runner, _Task]] = {}
         self._confirmed: set[Point] = set()
+        self._skipped: defaultdict[int, dict[Point, int]] = defaultdict(dict)
+        """By the number of stale elements, since only trials on the same data compare."""
         self._finished = 0
 
     @property
@@ -165,6 +167,17 @@ class Sweep:
         self._trials[point] = trial
         if trial.time is not None:
             self._search.record(point, trial.time)
+            if outcome.stale:
+                self._skipped[outcome.stale][point] = outcome.skipped
+                self._fail_those_that_skip_more(self._skipped[outcome.stale])
+
+    def _fail_those_that_skip_more(self, counts: dict[Point, int]) -> None:
+        """A variant that leaves out what another writes was right only thanks to an earlier launch's values."""
+        fewest = min(counts.values())
+        for point, skipped in counts.items():
+            if skipped > fewest and (trial := self._trials[point]) is not None and trial.status == "ok":
+                message = f"It does not write {skipped - fewest:,} values that another variant does."
+                self._trials[point] = Trial(trial.params, trial.device, "wrong", message)
 
     def _next_finalist(self) -> _Task | None:
         """A trial to verify and time at length: the few that are close to the best, and whichever leads."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpc_magic.analysis.bench import require_work
 from hpc_magic.analysis.stopwatch import Command, Effort, Overdue, Stopwatch
@@ -30,10 +31,12 @@ from hpc_magic.errors import Error, KernelWarning
 from hpc_magic.source import Source
 
 Status = Literal["ok", "wrong", "failed"]
+_Bound = tuple[Call, Command, list[Command]]
+"""A call on copies of the inputs, its launch, and what restores those copies."""
 
 _QUICK = Effort(warm_up=0, seconds=0.01, min_runs=3, max_runs=15)
 _THOROUGH = Effort(warm_up=0.01, seconds=0.1, min_runs=7, max_runs=200)
-MOST_SLOW_RUNS = 2 + _THOROUGH.min_runs
+MOST_SLOW_RUNS = 3 + _THOROUGH.min_runs
 """How often one trial can launch a kernel that takes long."""
 
 
@@ -61,6 +64,9 @@ class Outcome:
     samples: tuple[float, ...] = ()
     message: str = ""
     spoils: bool = False
+    stale: int = 0
+    skipped: int = 0
+    """How many of the inputs' `stale` elements it does not write."""
 
 
 def failure(error: BaseException, spoils: bool = False) -> Outcome:
@@ -73,20 +79,48 @@ def overdue(timeout: float) -> Outcome:
     return Outcome("failed", message=f"It was stopped at the timeout of {timeout:.3g} s.", spoils=True)
 
 
+def _stopwatch_on(spec: DeviceSpec, isolate: bool) -> Stopwatch:
+    return Stopwatch(Device(dataclasses.replace(spec, isolate=isolate, machine=None), registry.open_driver))
+
+
+def _launch_of(job: Job, device: Device) -> Launch:
+    module = Module(job.source, device)
+    found = module[job.kernel]
+    return Launch(Kernel(module, found._key, found._template, job.template_arguments), job.shape)
+
+
+def _call_of(job: Job, launch: Launch, inputs: Inputs) -> Call:
+    set_symbols(launch.kernel.module, inputs.symbols)
+    # From the host each time: an earlier trial's overrun may have damaged anything on the device.
+    given = {**job.values, **{key: inputs.array(key) for key in inputs.views}}
+    named = {key: value for key, value in given.items() if isinstance(key, str)}
+    call = launch._prepare([given[key] for key in range(len(given) - len(named))], named, launch.device)
+    require_work(call)
+    return dataclasses.replace(call, arguments=Arguments(call.arguments.values))  # Nothing is written back.
+
+
 class Workbench:
     """What a worker keeps from one trial to the next."""
 
     def __init__(self, spec: DeviceSpec) -> None:
         warnings.simplefilter("ignore", KernelWarning)  # Odd shapes are what a sweep is for.
-        self._device = Device(dataclasses.replace(spec, isolate=False, machine=None), registry.open_driver)
-        self._stopwatch = Stopwatch(self._device)
-        self._prepared: tuple[Call, Command, list[Command]] | None = None
+        self._stopwatch = _stopwatch_on(spec, isolate=False)
+        self._device = self._stopwatch.device
+        # Only in a worker of its own has a CPU runtime guard pages, but short kernels time badly there.
+        self._guarded = _stopwatch_on(spec, isolate=True) if (spec.framework, spec.kind) == ("opencl", "cpu") else None
+        self._prepared: tuple[Job, Launch, _Bound] | None = None
 
     def load(self, inputs: Inputs) -> None:
         """Take the data of the following trials."""
         self._inputs = dataclasses.replace(inputs, blocks=[block.copy() for block in inputs.blocks])
         self._answers = {name: Answer(name, each, inputs.rtol, inputs.atol) for name, each in inputs.answers.items()}
         self._results = {name: np.empty_like(answer) for name, answer in inputs.answers.items()}
+        self._cleared = self._inputs
+        if inputs.stale:
+            self._cleared = dataclasses.replace(inputs, blocks=[block.copy() for block in inputs.blocks])
+            for name, stale in inputs.stale.items():
+                array = self._cleared.array(inputs.outputs[name])
+                array[stale] = np.zeros((), array.dtype)
 
     def precompile(self, sources: Sequence[Source]) -> None:
         """Compile side by side, so that `prepare` finds the code ready."""
@@ -99,18 +133,8 @@ class Workbench:
     def prepare(self, job: Job) -> Outcome | None:
         """Compile and upload. Returns an outcome if that fails."""
         try:
-            module = Module(job.source, self._device)
-            found = module[job.kernel]
-            launch = Launch(Kernel(module, found._key, found._template, job.template_arguments), job.shape)
-            set_symbols(module, self._inputs.symbols)
-            # From the host each time: an earlier trial's overrun may have damaged anything on the device.
-            given = {**job.values, **{key: self._inputs.array(key) for key in self._inputs.views}}
-            named = {key: value for key, value in given.items() if isinstance(key, str)}
-            call = launch._prepare([given[key] for key in range(len(given) - len(named))], named, self._device)
-            require_work(call)
-            call = dataclasses.replace(call, arguments=Arguments(call.arguments.values))  # Nothing is written back.
-            before = self._stopwatch.restorers(call) + ([self._cache_emptier] if job.cold else [])
-            self._prepared = call, self._stopwatch.command(call), before
+            launch = _launch_of(job, self._device)
+            self._prepared = job, launch, self._bind(job, launch, self._cleared)
         except Error as error:
             return failure(error, spoils=self._device._generation > 0)
         return None
@@ -118,11 +142,22 @@ class Workbench:
     def run(self, timeout: float, thorough: bool) -> Outcome:
         """Verify and time the prepared trial."""
         assert self._prepared is not None
-        (call, command, before), self._prepared = self._prepared, None
-        self._stopwatch.timeout = timeout
+        (job, launch, (call, command, before)), self._prepared = self._prepared, None
+        self._stopwatch.timeout, skipped = timeout, 0
         try:
+            if (guarded := self._guarded) is not None and not thorough:
+                guarded.timeout = timeout
+                guarded.once(guarded.command(_call_of(job, _launch_of(job, guarded.device), self._inputs)))
             self._stopwatch.once(command)
-            if problem := self._mismatch(call):
+            problem = self._mismatch(call)
+            if problem and self._inputs.stale:
+                # The cleared values may be ones that it reads, or rightly leaves alone.
+                skipped = self._count_skipped(call)
+                if not self._changed_nothing(call):
+                    call, command, before = self._bind(job, launch, self._inputs)
+                    self._stopwatch.once(command)
+                    problem = self._mismatch(call)
+            if problem:
                 return Outcome("wrong", message=problem)
             samples = self._stopwatch.samples(command, _THOROUGH if thorough else _QUICK, before)
             if thorough and (problem := self._mismatch(call)):
@@ -131,18 +166,34 @@ class Workbench:
             return overdue(timeout)
         except Error as error:
             return failure(error, spoils=True)
-        return Outcome("ok", tuple(samples))
+        stale = sum(int(np.count_nonzero(each)) for each in self._inputs.stale.values())
+        return Outcome("ok", tuple(samples), stale=stale, skipped=skipped)
+
+    def _bind(self, job: Job, launch: Launch, inputs: Inputs) -> _Bound:
+        call = _call_of(job, launch, inputs)
+        before = self._stopwatch.restorers(call) + ([self._cache_emptier] if job.cold else [])
+        return call, self._stopwatch.command(call), before
 
     @functools.cached_property
     def _cache_emptier(self) -> Command:
         return self._stopwatch.cache_emptier()
 
+    def _result(self, call: Call, name: str) -> NDArray[Any]:
+        names = [each.name for each in call.signature.parameters]
+        call.arguments.values[names.index(name)].read(out=self._results[name])
+        return self._results[name]
+
     def _mismatch(self, call: Call) -> str | None:
-        given = dict(zip((each.name for each in call.signature.parameters), call.arguments.values, strict=True))
-        for name, answer in self._answers.items():
-            if problem := answer.mismatch(given[name].read(out=self._results[name])):
-                return problem
-        return None
+        problems = (answer.mismatch(self._result(call, name)) for name, answer in self._answers.items())
+        return next(filter(None, problems), None)
+
+    def _changed_nothing(self, call: Call) -> bool:
+        outputs = self._cleared.outputs.items()
+        return all(self._result(call, name).tobytes() == self._cleared.array(key).tobytes() for name, key in outputs)
+
+    def _count_skipped(self, call: Call) -> int:
+        cleared = [self._result(call, name)[stale] for name, stale in self._inputs.stale.items()]
+        return sum(int(np.count_nonzero(each == np.zeros((), each.dtype))) for each in cleared)
 
 
 _workbenches: list[Workbench] = []
