@@ -22,6 +22,7 @@ from hpc_magic.progress import Progress
 _EFFORT = Effort(warm_up=0.03, seconds=0.2, min_runs=5, max_runs=500)
 _MOST_BYTES_TRACED = 256 << 20
 _NOISY_SPREAD = 0.1
+_SHORT_FOR_A_WORKER = 1e-3
 _GIVE_COUNTS = "Give them with .timing(bytes=..., flops=...)."
 
 
@@ -134,6 +135,9 @@ def bench(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any]) -> Ti
         samples = stopwatch.samples(stopwatch.command(private), _EFFORT, before, progress.update)
     del private, before  # Measuring the peaks needs the memory.
     nbytes, flops, notes = _work(launch, call, args, by_name)
+    is_in_worker = device.id.startswith("opencl") and device.kind == "cpu" and device.isolated
+    if is_in_worker and statistics.median(samples) < _SHORT_FOR_A_WORKER:
+        notes = [*notes, f"A worker process adds 0.05 to 0.2 ms. hpc.device({device.id!r}, isolate=False) does not."]
     peaks = None
     if nbytes or flops:
         try:

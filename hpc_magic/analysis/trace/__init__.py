@@ -16,6 +16,8 @@ __all__ = ["Counts", "Trace", "count", "trace"]
 
 _THREADS_COUNTED = 1 << 13
 _FEWEST_BLOCKS = 8
+_CLEARLY_A_PART = 0.7
+"""Where the last block is idle, a sample sees only some 80% of the extent that the launch has."""
 
 
 def trace(launch: Launch, args: Sequence[Any], by_name: Mapping[str, Any]) -> Trace:
@@ -44,10 +46,13 @@ def count(
     result = tracer.trace()
     blocks_run, blocks = result.subject.blocks_run, result.subject.blocks
     scale = blocks / max(blocks_run, 1)
-    # Blocks that read the same data do not each fetch it, so no array counts for more than its size each way.
-    moved = sum(
-        min(nbytes * scale, array.size * array.itemsize)
-        for array in result.arrays.values()
-        for nbytes in (array.bytes_read, array.bytes_written)
-    )
+    # A sample by number has both ends of the grid, and so shows when only a part of an array is in use.
+    extents = {} if isinstance(launch._options.sample, tuple) or blocks_run < _FEWEST_BLOCKS else tracer.extents()
+    moved = 0.0
+    for name, array in result.arrays.items():
+        in_use = array.size * array.itemsize
+        if extents.get(name, in_use) < _CLEARLY_A_PART * in_use:
+            in_use = extents[name]
+        # Blocks that read the same data do not each fetch it, so no array counts for more than its size each way.
+        moved += min(array.bytes_read * scale, in_use) + min(array.bytes_written * scale, in_use)
     return moved, result.total.flops * scale, blocks_run, blocks

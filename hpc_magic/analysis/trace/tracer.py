@@ -45,9 +45,10 @@ class Tracer:
     def begin(self, plan: Plan) -> Callbacks:
         """Build the tables."""
         self._plan = plan
+        self._seen: dict[int, NDArray[Any]] = {}
         self._arena = arena = Arena(callbacks.Block.SIZE)
         self._tallies = arena.table(callbacks.Tally, [_tally(site) for site in plan.sites])
-        self._areas = arena.table(callbacks.Area, [self._area(region) for region in plan.regions])
+        self._areas = arena.table(callbacks.Area, [self._area(*each) for each in enumerate(plan.regions)])
         self._events = arena.structs(callbacks.Event, self._capacity + 1)
         self._counter = callbacks.Counter(
             pool=arena.pool.pointer,
@@ -85,9 +86,15 @@ class Tracer:
             bad_accesses=counter.bad_accesses,
         )
 
-    def _area(self, region: Region) -> dict[str, int]:
+    def extents(self) -> dict[str, int]:
+        """For each global array that was used, the bytes from the first sector touched to the last."""
+        arrays = self._context.arrays(self._plan)
+        touched = {arrays[index].name: np.flatnonzero(seen) for index, seen in self._seen.items()}
+        return {name: SECTOR_BYTES * int(each[-1] - each[0] + 1) for name, each in touched.items() if each.size}
+
+    def _area(self, index: int, region: Region) -> dict[str, int]:
         if region.space == "global":
-            seen = self._arena.zeros(region.nbytes // SECTOR_BYTES + 2, "u1")
+            seen = self._seen[index] = self._arena.zeros(region.nbytes // SECTOR_BYTES + 2, "u1")
             return {"space": callbacks.GLOBAL, "seen": seen.ctypes.data}
         return {"space": callbacks.SHARED, "start": region.start} if region.space == "shared" else {}
 
