@@ -149,6 +149,23 @@ def test_storage_types_say_which_arrays_fit(device):
             kernel[1](**{**good, name: bad})
 
 
+@pytest.mark.parametrize("old", ["const S = 1.0 / 4.0;", "const S = f32(4);", "const A = 2.0; override S = A * 2.0;"])
+def test_a_define_keeps_the_type_of_an_expression(device, old):
+    source = f"""@group(0) @binding(0) var<storage, read_write> out: array<f32>; {old}
+        @compute @workgroup_size(1) fn main() {{ out[0] = 1 / S; }}"""
+    out = np.zeros(1, "f4")
+    hpc.compile(source, "wgsl", defines={"S": 5}).main[1](out)
+    assert out[0] == np.float32(0.2)
+
+
+def test_a_define_replaces_an_expression_that_sizes_a_workgroup(device):
+    source = """@group(0) @binding(0) var<storage, read_write> count: atomic<u32>; const SIZE = 4u * 2u;
+        @compute @workgroup_size(SIZE) fn main() { atomicAdd(&count, 1u); }"""
+    count = np.zeros(1, "u4")
+    hpc.compile(source, "wgsl", defines={"SIZE": 16}).main.over(32)(count)
+    assert count[0] == 32
+
+
 def test_defines_set_or_add_declarations_and_keep_their_types(device):
     source = """
         alias T = i32;

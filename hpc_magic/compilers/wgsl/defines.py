@@ -51,8 +51,10 @@ def _like(value: str, declared_type: str, old: str) -> str:
     if declared_type == "bool" or old in ("true", "false"):
         return {"0": "false", "1": "true", "False": "false", "True": "true"}.get(value, value)
     literal = _LITERAL.fullmatch(old)
-    if declared_type or literal is None or not _NUMBER.fullmatch(value):
+    if declared_type or not old or not _NUMBER.fullmatch(value):
         return value
+    if literal is None:  # Only the compiler knows an expression's type, and a sum takes it on.
+        return f"({old}) * 0 + ({value})"
     if literal["suffix"]:
         return value + literal["suffix"]
     was_float = literal["point"] or literal["fraction"] or literal["power"]
