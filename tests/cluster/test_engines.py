@@ -118,6 +118,18 @@ def test_a_crash_or_an_endless_kernel_costs_no_engine_and_no_other_buffer(client
     assert client.ids == [0, 1]
 
 
+def test_aborting_an_engines_queue_costs_no_buffer(client, near):
+    x, add_one = near.ramp(), near.kernels.add_one.over(1000)
+    add_one(x).wait()
+    busy = client[0].apply_async(time.sleep, 1)
+    time.sleep(0.2)
+    add_one(x)
+    time.sleep(0.2)
+    client.abort(targets=[0])
+    assert x.read()[:3].tolist() == [2, 3, 4]
+    busy.wait()
+
+
 def test_a_private_worker_runs_behind_its_engine(client, near):
     engine_process = psutil.Process(client[0].apply_sync(os.getpid))
     before = engine_process.children()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import queue
 import threading
@@ -82,6 +83,16 @@ class Engine:
             with contextlib.suppress(ValueError):  # The user has purged it.
                 self._client.history.remove(task.msg_ids[0])
         return task
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run an importable function. If the user's `client.abort()` removes it unrun, it is sent again."""
+        aborted = importlib.import_module("ipyparallel.error").TaskAborted
+        while True:
+            try:
+                return self.result(self.submit(function, *arguments))
+            except DeviceUnavailable as error:
+                if not isinstance(error.__cause__, aborted):
+                    raise
 
     def result(self, task: Any) -> Any:
         """Wait for a task. An engine that is busy with the user's own work still answers pings."""
@@ -193,7 +204,7 @@ class _Courier:
             action = "start"
             while action != "close":
                 action = self._next_action(is_busy=self._exchange(action))
-            self._engine.result(self._engine.submit(relay.exchange, self._key, "close"))
+            self._engine.call(relay.exchange, self._key, "close")
         except Exception as error:  # Raised in the caller's thread, by `receive`.
             self.failure = error
             self.commands.clear()
@@ -201,7 +212,7 @@ class _Courier:
 
     def _exchange(self, action: str) -> bool:
         batch = [self.commands.popleft() for _ in range(min(len(self.commands), _MOST_COMMANDS_AT_ONCE))]
-        frames = self._engine.result(self._engine.submit(relay.exchange, self._key, action, *relay.pack(batch)))
+        frames = self._engine.call(relay.exchange, self._key, action, *relay.pack(batch))
         if frames is None:
             raise EngineLost(
                 f"Engine {self._engine.number} heard nothing from here for an hour, and released this device. "
