@@ -42,6 +42,8 @@ def in_order(signature: Signature, args: Sequence[Any], named: Mapping[str, Any]
         problem = f"takes {len(names)} arguments, but got {len(args)}"
     elif unknown := [name for name in named if name not in names]:
         problem = f"has no parameter {unknown[0]!r}"
+        if unknown[0] in ("bytes", "flops", "cold"):
+            problem += f"; for bench, write launch.timing({unknown[0]}=...).bench(...)"
     elif twice := [name for name in names[: len(args)] if name in named]:
         problem = f"got {twice[0]!r} both by position and by name"
     elif missing := [name for name in names[len(args) :] if name not in named]:
@@ -98,7 +100,8 @@ def _checked(signature: Signature, parameter: Parameter, value: Any) -> Any:
     if parameter.row_shape:
         check_rows(array.shape, parameter.row_shape, element.size // array.dtype.itemsize)
     if parameter.writes and (array.readonly if isinstance(array, Buffer) else not array.flags.writeable):
-        raise _result_would_be_lost(signature, parameter, "It is read-only: pass a copy, hpc.array(it)")
+        cure = "It is read-only: pass a view of a buffer, as in b[1][0:2], or a copy, hpc.array(it)"
+        raise _result_would_be_lost(signature, parameter, cure)
     return array
 
 

@@ -73,10 +73,8 @@ def bind(namespace: dict[str, Any], module: Module, name: str | None) -> None:
     for remark in remarks:
         warn(remark + (" Choose another name." if name else " Rename it, or bind the module with -n NAME."))
     if not values:
-        warn(
-            f"This cell has no function marked {_MARKS[module.language]}, so nothing was bound. "
-            'To #include "NAME" in later cells, give it -n NAME.'
-        )
+        hint = "" if module.language == "wgsl" else ' To #include "NAME" in later cells, give it -n NAME.'
+        warn(f"This cell has no function marked {_MARKS[module.language]}, so nothing was bound.{hint}")
     if not name:
         warn_of_old_code(namespace, module._source.text, module.language, bound=values)
 

@@ -165,6 +165,11 @@ def test_memory_is_released(device, scale):
         scale(2, kept, 256)
 
 
+def test_integers_that_do_not_fit_the_dtype_are_refused():
+    with pytest.raises(hpc.ArgumentError, match="out of range"):
+        hpc.array(np.array([2**40]), "i4")
+
+
 def test_out_of_memory_is_an_error_and_the_device_goes_on(device):
     with pytest.raises(hpc.OutOfMemory, match=f"Cannot allocate 4 TiB on {device.id}"):
         hpc.empty(2**40, "f4", device)

@@ -169,8 +169,8 @@ class Element:
         """The NumPy type."""
         return self._step.dtype
 
-    def astype(self, dtype: Any) -> Element:
-        """As NumPy's."""
+    def astype(self, dtype: Any, *, copy: bool = True) -> Element:
+        """As NumPy's. `copy` makes no difference to one element."""
         target = plain_dtype(dtype)
         if target.kind not in "biufc":
             raise ArgumentError(f"apply() works on numbers, so it cannot convert to {target}.")
