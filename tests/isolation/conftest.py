@@ -4,6 +4,7 @@ import pytest
 from faulty import Bench
 
 import hpc_magic as hpc
+from hpc_magic.core.queue import interrupt_queues
 
 
 def pytest_generate_tests(metafunc):
@@ -29,6 +30,13 @@ def first_cpu():
 @pytest.fixture(scope="module")
 def bench(first_cpu):
     return Bench(first_cpu)
+
+
+@pytest.fixture(autouse=True)
+def no_kernel_left_running():
+    """A test that fails with an endless kernel queued would hang the next."""
+    yield
+    interrupt_queues()
 
 
 @pytest.fixture(scope="package", autouse=True)

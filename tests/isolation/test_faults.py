@@ -84,7 +84,7 @@ def test_a_quick_command_is_not_held_up_by_a_later_endless_one(bench):
     quick = bench.kernels.add_one.over(1000).on(bench.device.queue())(x)
     bench.one("spin")(flag, y)
     quick.wait()
-    with pytest.raises(KeyboardInterrupt, match="Stopped spin"), interrupt_after(0.05):
+    with pytest.raises(KeyboardInterrupt, match="Stopped spin"), interrupt_after(1.5):
         while True:  # Far ahead of the device, a launch waits too.
             bench.one("add_one")(y)
     assert np.array_equal(x.read(), np.arange(1, 1001))
