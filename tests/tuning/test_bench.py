@@ -102,7 +102,6 @@ def test_missing_counts_come_from_a_trace(language):
     assert launch.timing(bytes=5).bench(2, x, x.copy()).bytes == 5
 
 
-@pytest.mark.frameworks("wgpu")
 def test_traced_bytes_leave_out_the_unused_part_of_an_array():
     source = """__global__ void outer(const float* x, float* out) {
         out[blockIdx.x * 256 + threadIdx.x] = x[threadIdx.x] * x[blockIdx.x];
@@ -111,6 +110,7 @@ def test_traced_bytes_leave_out_the_unused_part_of_an_array():
     assert launch.bench(np.ones(1 << 16, "f4"), np.zeros(1 << 18, "f4")).bytes == 4 * (256 + 256 * 256)
 
 
+@pytest.mark.frameworks("wgpu")
 def test_counts_that_cannot_be_traced_are_asked_for(device):
     timing = compiled("wgsl").spend.over(64).bench(np.zeros(64, "i4"), np.zeros(64, "f4"))
     assert timing.bandwidth is None and timing.flops_share is None
