@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 import gc
 import threading
 import time
@@ -77,6 +78,25 @@ def test_a_timeline_keeps_the_order_of_commands_on_different_devices(device, sca
         scale(2, x, 256).wait()
     assert [span.kind for span in timeline.spans] == ["kernel", "fill", "kernel"]
     assert timeline.spans[0].start == 0 and timeline.duration > 0.09
+
+
+def test_a_timeline_shows_a_delayed_command_when_it_ran_not_when_it_was_sent():
+    source = "__global__ void hold(volatile int* flag) { while (!*flag); }"
+    hold = hpc.compile(source, "cuda", device="cuda:sim").hold[1, 1]
+    delayed, prompt = hpc.zeros(4, "f4", "cuda:sim"), hpc.zeros(4, "f4", "opencl:sim")
+    flag = hpc.unified(1, "i4", "cuda:sim")
+    with flag.map() as array:
+        array[0] = 0
+        release = ctypes.c_int.from_address(array.ctypes.data)  # Another map would wait for the kernel.
+    hold(flag)
+    with hpc.timeline() as timeline:
+        try:
+            delayed.fill(1, blocking=False)
+            prompt.fill(1)
+            time.sleep(0.05)
+        finally:
+            release.value = 1
+    assert [span.device for span in timeline.spans] == ["opencl:sim", "cuda:sim"]
 
 
 def test_a_timeline_has_every_command_in_order(device, scale, ramp):
