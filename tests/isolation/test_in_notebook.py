@@ -8,7 +8,7 @@ from faulty import PRINTING, SOURCE, eventually, has_ended
 from notebook_kernel import NotebookKernel
 
 SET_UP = """
-import os, signal, threading, time
+import faulthandler, os, signal, threading, time
 x, y, kept = (hpc.array(np.arange(1000, dtype="i4"), device=device) for _ in range(3))
 flag = hpc.zeros(1, "i4", device=device)
 def worker():
@@ -139,6 +139,7 @@ def test_threads_and_a_fork(notebook):
         "assert all((z.read() == 200).all() for z in counts)\n"
         "if (child := os.fork()) == 0:\n"
         "    try:\n"
+        "        faulthandler.dump_traceback_later(60, exit=True, file=2)  # A hung child says where.\n"
         "        z = np.zeros(8, 'i4'); add_one.over(8)(z); os._exit(int(z.sum()))\n"
         "    finally:\n"
         "        os._exit(1)\n"
