@@ -117,7 +117,7 @@ def _release_engines() -> None:
     for engine, devices in _devices.items():
         if any(map(_is_busy, devices)):
             try:
-                engine.result(engine.submit(int))
+                engine.call(int)
             except DeviceUnavailable:  # Scripts stop their cluster before they end, which is no fault.
                 _retire(devices, "the end of Python")
     registry._finish_at_exit()

@@ -36,9 +36,10 @@ def array(
 ) -> Buffer:
     """A buffer with a copy of `data`: on `device` alone, or waiting on the host."""
     values = data if type(data) is np.ndarray else _to_numpy(data, dtype)
-    if dtype is not None and values.dtype.kind in "iu" and plain_dtype(dtype).kind in "iu":
-        values = cast(values, plain_dtype(dtype))  # NumPy would wrap round what does not fit.
-    values = np.asarray(values, plain_dtype(values.dtype if dtype is None else dtype), order="C")
+    element = plain_dtype(values.dtype if dtype is None else dtype)
+    if dtype is not None and values.dtype.kind in "iu" and element.kind in "iu":
+        values = cast(values, element)  # NumPy would wrap round what does not fit.
+    values = np.asarray(values, element, order="C")
     target = host if device is None else registry.device(device)
     buffer = _restricted(Buffer(Storage(values.nbytes), values.shape, values.dtype), host_access, readonly)
     storage, started = buffer._storage, time.perf_counter()

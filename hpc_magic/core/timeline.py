@@ -60,8 +60,6 @@ class Timeline(Displayed):
             recorders[:] = [recorder for recorder in recorders if recorder is not self._events]
             if error is None:
                 devices = dict.fromkeys(event.device for event in self._events)
-                for device in devices:
-                    device.synchronize()
                 spans = [span for device in devices for span in self._spans_on(device)]
                 zero = min((span.start for span in spans), default=0.0)
                 shifted = (replace(span, start=span.start - zero, end=span.end - zero) for span in spans)
@@ -70,6 +68,7 @@ class Timeline(Displayed):
 
     def _spans_on(self, device: Device) -> list[Span]:
         """Its spans, by the host's clock."""
+        device.synchronize()
         events = [e for e in self._events if e.device is device and e._generation == device._generation]
         if not events:
             return []

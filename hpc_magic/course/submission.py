@@ -43,20 +43,30 @@ def kernel_cells(path: Path) -> list[KernelCell]:
     constants: dict[str, str] = {}
     named: dict[str, Source | CompileError] = {}
     for text in _code_cells(path):
-        lines = _TIMING.sub("", text.replace("\r\n", "\n")).splitlines(keepends=True)
-        magic = _MAGIC.fullmatch("".join(late("notebook.slips", "magic_first")(lines)))
-        if magic is None or (magic[1] == "cuda" and late("notebook.program_magics", "is_program")(*magic.groups()[1:])):
+        magic = _kernel_magic(text)
+        if magic is None:
+            constants.update(_ASSIGNMENT.findall(text))
+        if magic is None or _is_program(*magic):
             if stray := language_of(text):
                 cells.append(KernelCell(stray, without_comments(text), None))
-            if magic is None:
-                constants.update(_ASSIGNMENT.findall(text))
             continue
-        language, line, body = magic.groups()
+        language, line, body = magic
         name, source = _source(language, line, body, constants, named)
         cells.append(KernelCell(language, without_comments(body.replace("\u200b", "")), source))
         if name:
             named[name] = source
     return cells
+
+
+def _kernel_magic(text: str) -> tuple[str, ...] | None:
+    """A kernel cell's language, flags and body, as the notebook would read them."""
+    lines = _TIMING.sub("", text.replace("\r\n", "\n")).splitlines(keepends=True)
+    magic = _MAGIC.fullmatch("".join(late("notebook.slips", "magic_first")(lines)))
+    return None if magic is None else magic.groups()
+
+
+def _is_program(language: str, line: str, body: str) -> bool:
+    return language == "cuda" and bool(late("notebook.program_magics", "is_program")(line, body))
 
 
 def _code_cells(path: Path) -> list[str]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
+from hpc_magic.signature import bare_name
 from hpc_magic.source import KERNEL_MARKS, Source, without_comments
 
 _WHOLE_SOURCE_LINES = 40
 _CONTEXT_LINES = 2
+_HEAD = re.compile(r"[^{;]*\{")
+_BRACE = re.compile(r"[{}]")
 
 
 def lines_to_show(source: Source, kernel: str, marked: Collection[int]) -> set[int]:
@@ -24,18 +27,21 @@ def lines_to_show(source: Source, kernel: str, marked: Collection[int]) -> set[i
 
 def _other_kernels(source: Source, kernel: str) -> Iterator[range]:
     code = without_comments(source.text)
-    own_name = re.compile(rf"\b{re.escape(kernel.partition('<')[0].rpartition('::')[2])}\s*[(<]")
+    own_name = re.compile(rf"\b{re.escape(bare_name(kernel))}\s*[(<]")
     for mark in KERNEL_MARKS[source.language].finditer(code):
-        head = re.compile(r"[^{;]*\{").match(code, mark.end())
-        if head is None or own_name.search(head[0]):
+        head = _HEAD.match(code, mark.end())
+        if head is None or own_name.search(head[0]) or (end := _end_of_block(code, head.end() - 1)) is None:
             continue
-        braces = re.compile(r"[{}]").finditer(code, head.end() - 1)
-        depth = 0
-        for brace in braces:
-            depth += 1 if brace[0] == "{" else -1
-            if not depth:
-                # From the end of whatever came before, so that its comments and `template` line go too.
-                start = max(code.rfind(each, 0, mark.start()) for each in "};#")
-                first, last = code.count("\n", 0, start + 1) + (start >= 0), code.count("\n", 0, brace.end())
-                yield range(source.first_line + first, source.first_line + last + 1)
-                break
+        # From the end of whatever came before, so that its comments and `template` line go too.
+        start = max(code.rfind(each, 0, mark.start()) for each in "};#")
+        first, last = code.count("\n", 0, start + 1) + (start >= 0), code.count("\n", 0, end)
+        yield range(source.first_line + first, source.first_line + last + 1)
+
+
+def _end_of_block(code: str, opening: int) -> int | None:
+    depth = 0
+    for brace in _BRACE.finditer(code, opening):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return None

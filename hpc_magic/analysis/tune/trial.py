@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hpc_magic.analysis.bench import require_work
 from hpc_magic.analysis.stopwatch import Command, Effort, Overdue, Stopwatch
@@ -152,8 +151,8 @@ class Workbench:
             problem = self._mismatch(call)
             if problem and self._inputs.stale:
                 # The cleared values may be ones that it reads, or rightly leaves alone.
-                skipped = self._count_skipped(call)
-                if not self._changed_nothing(call):
+                skipped = self._count_skipped()
+                if not self._changed_nothing():
                     call, command, before = self._bind(job, launch, self._inputs)
                     self._stopwatch.once(command)
                     problem = self._mismatch(call)
@@ -178,21 +177,20 @@ class Workbench:
     def _cache_emptier(self) -> Command:
         return self._stopwatch.cache_emptier()
 
-    def _result(self, call: Call, name: str) -> NDArray[Any]:
-        names = [each.name for each in call.signature.parameters]
-        call.arguments.values[names.index(name)].read(out=self._results[name])
-        return self._results[name]
-
     def _mismatch(self, call: Call) -> str | None:
-        problems = (answer.mismatch(self._result(call, name)) for name, answer in self._answers.items())
+        """Download the outputs into `_results`, and say how the first wrong one differs."""
+        given = dict(zip((each.name for each in call.signature.parameters), call.arguments.values, strict=True))
+        for name, result in self._results.items():
+            given[name].read(out=result)
+        problems = (answer.mismatch(self._results[name]) for name, answer in self._answers.items())
         return next(filter(None, problems), None)
 
-    def _changed_nothing(self, call: Call) -> bool:
+    def _changed_nothing(self) -> bool:
         outputs = self._cleared.outputs.items()
-        return all(self._result(call, name).tobytes() == self._cleared.array(key).tobytes() for name, key in outputs)
+        return all(self._results[name].tobytes() == self._cleared.array(key).tobytes() for name, key in outputs)
 
-    def _count_skipped(self, call: Call) -> int:
-        cleared = [self._result(call, name)[stale] for name, stale in self._inputs.stale.items()]
+    def _count_skipped(self) -> int:
+        cleared = [self._results[name][stale] for name, stale in self._inputs.stale.items()]
         return sum(int(np.count_nonzero(each == np.zeros((), each.dtype))) for each in cleared)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from hpc_magic.signature import bare_name
 from hpc_magic.source import Source, without_comments
 
 _SIZES = {
@@ -28,7 +29,7 @@ class Parameter:
 def describe(demangled: str, count: int, source: Source) -> tuple[str, list[Parameter]]:
     """The name of a kernel with `count` parameters, and those parameters."""
     head, _, tail = demangled.removeprefix("void ").replace("(anonymous namespace)::", "").partition("(")
-    declared = _declared_parameters(head.partition("<")[0].rpartition("::")[2], count, source)
+    declared = _declared_parameters(bare_name(head), count, source)
     names = [_declared_name(text) for text in declared] or [""] * count
     # A mangled name has the types with their typedefs resolved; an extern "C" one has none.
     types = _split(tail)
