@@ -21,17 +21,19 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
 
 
-def install(extras: str) -> None:
+def install(*extras: str) -> None:
     """Install the checkout with these extras, unless that was done for this pyproject.toml."""
-    stamp = ENVIRONMENT / f"installed-{extras}"
+    stamps = [ENVIRONMENT / f"installed-{extra}" for extra in extras]
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if stamp.exists() and stamp.read_text() == wanted:
+    if all(stamp.exists() and stamp.read_text() == wanted for stamp in stamps):
         return
-    print(f"Installing hpc-magic[{extras}] in {ENVIRONMENT}. The first time takes a few minutes.", flush=True)
+    names = ",".join(extras)
+    print(f"Installing hpc-magic[{names}] in {ENVIRONMENT}. The first time takes a few minutes.", flush=True)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f"{ROOT}[{extras}]")
-    stamp.write_text(wanted)
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f"{ROOT}[{names}]")
+    for stamp in stamps:
+        stamp.write_text(wanted)
 
 
 def run(*command: str, folder: Path | None = None) -> None:
@@ -54,8 +56,7 @@ def main(arguments: list[str]) -> None:
         install("test")
         run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments[1:], folder=ROOT)
     elif arguments[:1] == ["lint"]:
-        install("test")
-        install("lint")
+        install("test", "lint")
         for tool, *options in [("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",)]:
             run(str(PROGRAMS / tool), *options, folder=ROOT)
     else:
