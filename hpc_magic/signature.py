@@ -119,8 +119,3 @@ class Symbol:
     """A digest of its initial value. Two builds whose symbols are equal have the same variable."""
     portable: bool = True
     """False for one that holds an address, or is a function's own: it stays with its program."""
-
-
-def bare_name(kernel: str) -> str:
-    """A kernel's name as its definition spells it: without namespaces or template arguments."""
-    return kernel.partition("<")[0].rpartition("::")[2]

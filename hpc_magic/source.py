@@ -306,3 +306,8 @@ class _Includes:
 def _header_key(identity: str, name: str) -> str:
     digest = hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:10]
     return f"{digest}_{re.sub(r'[^A-Za-z0-9_.]', '_', name)}"
+
+
+def bare_name(kernel: str) -> str:
+    """A kernel's name as its definition spells it: without namespaces or template arguments."""
+    return kernel.partition("<")[0].rpartition("::")[2]

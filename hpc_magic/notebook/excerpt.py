@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from hpc_magic.signature import bare_name
-from hpc_magic.source import KERNEL_MARKS, Source, without_comments
+from hpc_magic.source import KERNEL_MARKS, Source, bare_name, without_comments
 
 _WHOLE_SOURCE_LINES = 40
 _CONTEXT_LINES = 2

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hpc_magic.notebook.flags import KERNEL_FLAGS, describe
 from hpc_magic.notebook.program_magics import PROGRAM_FLAGS
+from hpc_magic.source import bare_name
 
 if TYPE_CHECKING:
     from hpc_magic.core.kernel import Kernel
@@ -90,7 +91,7 @@ Before the arguments, .on(device) moves a launch, .check finds races and overrun
 
 def python_name(kernel: Kernel) -> str:
     """How Python spells a kernel that a cell has bound."""
-    name = kernel.name.partition("<")[0].rpartition("::")[2]
+    name = bare_name(kernel.name)
     if kernel._template is None:
         return name
     # Only types that an array can give may be left out.

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hpc_magic.compilers import dwarf, dwarf_types
-from hpc_magic.source import Source, without_comments
+from hpc_magic.source import Source, bare_name, without_comments
 
 _SIZES = {
     "bool": 1, "char": 1, "short": 2, "half": 2, "__half": 2, "__nv_bfloat16": 2, "int": 4, "unsigned": 4,
@@ -50,8 +50,8 @@ class Declarations:
         self._code = without_comments("\n".join([*(header.code for header in source.headers), source.text]))
         self._names = {m["name"]: m["value"] for each in _DEFINITIONS for m in re.finditer(each, self._code)}
         self._names.update(source.defines)
-        name, _, arguments = kernel.rstrip(">").partition("<")
-        short_name = re.escape(name.rpartition(":")[2])
+        arguments = kernel.rstrip(">").partition("<")[2]
+        short_name = re.escape(bare_name(kernel))
         if template := re.search(rf"template\s*<([^<>]*)>[^;{{}}]*\b{short_name}\s*\(", self._code):
             parameters = re.findall(r"(\w+)\s*(?:=[^,]*)?(?:,|$)", template[1])
             self._names.update(zip(parameters, arguments.split(","), strict=False))

@@ -8,8 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from hpc_magic.signature import bare_name
-from hpc_magic.source import Source, without_comments
+from hpc_magic.source import Source, bare_name, without_comments
 
 _SIZES = {
     "bool": 1, "char": 1, "short": 2, "int": 4, "long": 8, "longlong": 8, "float": 4, "double": 8,
