@@ -73,6 +73,20 @@ def test_after_a_bad_address_the_gpu_carries_on_in_a_worker():
     assert "need a restart" not in in_worker
 
 
+def test_the_hint_names_a_template_whose_argument_is_in_a_namespace():
+    output = run(
+        False,
+        """
+        source = "namespace ns { struct T; } template <class A> __global__ void far(int* x) { x[1LL << 40] = 1; }"
+        far = hpc.compile(source, "cuda", device=gpu).far.of("ns::T")
+        with pytest.raises(hpc.KernelFault) as raised:
+            far[1, 1](only_there).wait()
+        print(raised.value)
+        """,
+    )
+    assert "simulator: far[...].check(" in output
+
+
 def test_a_launch_that_meets_an_earlier_fault_costs_its_arguments_nothing():
     run(
         False,

@@ -22,7 +22,7 @@ from hpc_magic.backends.cuda.staging import Staging
 from hpc_magic.compilers import nvrtc
 from hpc_magic.errors import CompileError, DeviceUnavailable, KernelFault, LaunchError, OutOfMemory
 from hpc_magic.signature import Signature, Symbol
-from hpc_magic.source import MAIN_FILE, Source
+from hpc_magic.source import MAIN_FILE, Source, bare_name
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -377,7 +377,7 @@ class CudaDriver(Driver):
         self._context.is_usable = False
         suspects = list(dict.fromkeys(name for launched in self._launched.values() for name in launched if name))
         culprit = f"a launch of {' or '.join(suspects)}" if suspects else "another library's kernel"
-        example = suspects[-1].rpartition("::")[2].partition("<")[0] if suspects else "kernel"
+        example = bare_name(suspects[-1]) if suspects else "kernel"
         message = (
             f"{self.spec.id} stopped in {culprit}: {error}.\n"
             f"To get the line, run it on the simulator: {example}[...].check(...), or .on('cuda:sim').\n"
