@@ -59,6 +59,11 @@ _OPENCL_TYPES = {
 _OPENCL_ADDRESS_BITS = {"clamp": 2, "border": 4, "wrap": 6, "mirror": 8}
 
 
+def in_effect(address: AddressMode, normalized: bool) -> AddressMode:
+    """Only normalized coordinates repeat."""
+    return address if normalized or address == "border" else "clamp"
+
+
 @dataclass(frozen=True)
 class Image:
     """A parameter that is a texture's handle, and what the kernel is known to do with it."""
@@ -110,8 +115,8 @@ class TextureLayout:
 
     @property
     def sampler_address(self) -> AddressMode:
-        """Only normalized coordinates repeat."""
-        return self.address[0] if self.normalized or self.address[0] == "border" else "clamp"
+        """OpenCL has one mode for all axes."""
+        return in_effect(self.address[0], self.normalized)
 
     @property
     def sampler_bits(self) -> int:

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 LANGUAGES = ("cuda", "opencl", "wgsl")
 GUARDED = "--guarded"
+"""The option that has a GPU check each access. It is ours, and reaches no compiler."""
 FOR_CLUSTERS = "-D__HPC_MAGIC_CLUSTERS__"
 """Asks the simulator's compiler for sm_90, though sm_80 would do."""
-"""The option that has a GPU check each access. It is ours, and reaches no compiler."""
 MAIN_FILE = "hpc_magic_source"
 """The file name under which compilers see, and cite, the cell or source itself."""
 
@@ -86,6 +86,11 @@ class Source:
     def written_in(self) -> str:
         """The language that its text is in, and so that cures are in."""
         return "python" if self.ready else self.language
+
+    @property
+    def texts(self) -> list[str]:
+        """All of the user's that is compiled: the code, its headers and the given macros."""
+        return [self.code, *(header.code for header in self.headers), *(value for _, value in self.defines)]
 
     def translation_unit(self, root: Path | None = None) -> str:
         """The text that a C compiler is given, with its headers unpacked under `root`."""

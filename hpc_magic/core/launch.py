@@ -208,8 +208,7 @@ class Launch:
         """Code for clusters is often under `#if __CUDA_ARCH__ >= 900`, and must not be left out silently."""
         if not self._shape.cluster or device.kind != "simulator":
             return ()
-        source = self._kernel._module._source
-        texts = [source.code, *(header.code for header in source.headers)]
+        texts = self._kernel._module._source.texts
         return (FOR_CLUSTERS,) if any("__CUDA_ARCH__" in text for text in texts) else ()
 
     def _run_checked(self, /, *args: Any, **named: Any) -> Event:

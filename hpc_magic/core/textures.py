@@ -15,13 +15,12 @@ from hpc_magic.core import creation, interop
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.descriptors import Descriptor
 from hpc_magic.errors import ArgumentError, warn
-from hpc_magic.signature import AddressMode, CType, FilterMode, Image, Parameter, Signature, TextureLayout
+from hpc_magic.hardware.textures import LARGEST_EXTENTS, LONGEST_INDEXED_ROW
+from hpc_magic.signature import AddressMode, CType, FilterMode, Image, Parameter, Signature, TextureLayout, in_effect
 
 _DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float16", "float32")
 _CHANNELS = (1, 2, 4)
 _PLAIN = "clamp", "nearest", False
-_LARGEST = {1: (1 << 27,), 2: (131072, 65536), 3: (16384,) * 3}
-_LONGEST_SAMPLED_ROW = 131072
 
 
 class Texture(Descriptor):
@@ -68,7 +67,7 @@ def texture(
         raise ArgumentError(f"A texture has 1 to 3 axes and maybe one of channels, none empty, not {buffer.shape}.")
     if filter == "linear" and buffer.dtype.name in ("int32", "uint32"):
         raise ArgumentError(f"No GPU filters {buffer.dtype}. Use .astype('float32'), or filter='nearest'.")
-    if address in ("wrap", "mirror") and not normalized:
+    if in_effect(address, normalized) != address:
         warn(f"address={address!r} needs normalized=True, and coordinates from 0 to 1. Without that it clamps.")
     return Texture(buffer, address, filter, bool(normalized))
 
@@ -140,7 +139,7 @@ def _extents(image: Image, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int
             f"is used in {axes}-D, with 1, 2 or 4 channels, and so cannot take the shape {shape}.{cure}"
         )
     extents = shape[:axes][::-1]
-    largest = _LARGEST[axes] if axes > 1 or image.by_index else (_LONGEST_SAMPLED_ROW,)
+    largest = (LONGEST_INDEXED_ROW,) if axes == 1 and image.by_index else LARGEST_EXTENTS[axes]
     if any(size > most for size, most in zip(extents, largest, strict=True)):
         raise ArgumentError(f"takes at most {' by '.join(map(str, largest))} texels, x first, not {extents}.")
     return extents, channels[0]

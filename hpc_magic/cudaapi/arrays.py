@@ -13,9 +13,9 @@ from hpc_magic.cudaapi.declaring import Int
 from hpc_magic.cudaapi.memory import Allocation, Memory
 from hpc_magic.cudaapi.status import Code, Refused, store
 from hpc_magic.errors import Unsupported
+from hpc_magic.hardware.textures import LARGEST_EXTENTS
 from hpc_magic.signature import TextureLayout
 
-LARGEST_EXTENTS = {1: (131072,), 2: (131072, 65536), 3: (16384, 16384, 16384)}
 FOR_SURFACES = 2
 _LACKING = {1: "layered arrays", 4: "cube maps"}
 _ChannelDescription = c_int * 5

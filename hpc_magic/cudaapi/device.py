@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 from ctypes import c_int, c_size_t
 
-from hpc_magic.cudaapi import shapes, texture_objects
-from hpc_magic.cudaapi.arrays import LARGEST_EXTENTS
+from hpc_magic.cudaapi import shapes
 from hpc_magic.cudaapi.declaring import Int
 from hpc_magic.cudaapi.memory import Memory
 from hpc_magic.cudaapi.session import Session
 from hpc_magic.cudaapi.status import Code, Refused, Status, store
 from hpc_magic.cudaapi.streams import Streams
 from hpc_magic.hardware.occupancy import WARP
+from hpc_magic.hardware.textures import LARGEST_EXTENTS, ROW_ALIGNMENT, START_ALIGNMENT
 from hpc_magic.simulator.target import MULTIPROCESSOR, MULTIPROCESSORS
 
 # By their numbers in cudaDeviceAttr. The rest are 0: features that the simulator lacks, such as cube maps.
@@ -26,7 +26,7 @@ ATTRIBUTES = {
     11: 2**31 - 1,  # MaxPitch
     12: MULTIPROCESSOR.registers,
     13: 1_410_000,  # ClockRate, in kHz
-    14: texture_objects.ALIGNMENT,  # TextureAlignment
+    14: START_ALIGNMENT,  # TextureAlignment
     15: 1,  # GpuOverlap
     16: MULTIPROCESSORS,
     19: 1,  # CanMapHostMemory
@@ -39,7 +39,7 @@ ATTRIBUTES = {
     39: MULTIPROCESSOR.threads,
     40: 2,  # AsyncEngineCount
     41: 1,  # UnifiedAddressing
-    51: texture_objects.PITCH_ALIGNMENT,  # TexturePitchAlignment
+    51: ROW_ALIGNMENT,  # TexturePitchAlignment
     69: 1 << 28,  # MaxTexture1DLinearWidth
     75: 8,  # ComputeCapabilityMajor
     78: 1,  # StreamPrioritiesSupported

@@ -14,9 +14,9 @@ from hpc_magic.cudaapi.declaring import Int
 from hpc_magic.cudaapi.memory import Allocation, Memory
 from hpc_magic.cudaapi.status import Code, Refused, Status, store
 from hpc_magic.errors import Unsupported
+from hpc_magic.hardware.textures import ROW_ALIGNMENT, START_ALIGNMENT
 from hpc_magic.signature import AddressMode, TextureLayout
 
-ALIGNMENT, PITCH_ALIGNMENT = 512, 32
 # By their numbers in cudaResourceType and cudaTextureAddressMode.
 _ARRAY, _MIPMAPS, _LINEAR, _PITCHED = range(4)
 _ADDRESS_MODES: dict[int, AddressMode] = {0: "wrap", 1: "clamp", 2: "mirror", 3: "border"}
@@ -106,8 +106,8 @@ class TextureObjects:
         if resource == _LINEAR:
             needed = self._fitted(source, width)
             layout = dataclasses.replace(layout, extents=(needed // layout.texel_bytes,), address=("border",) * 3)
-        elif pitch % PITCH_ALIGNMENT or pitch < layout.row_bytes:
-            problem = f"its pitch is {pitch} bytes, and must be a multiple of {PITCH_ALIGNMENT} that holds a row of"
+        elif pitch % ROW_ALIGNMENT or pitch < layout.row_bytes:
+            problem = f"its pitch is {pitch} bytes, and must be a multiple of {ROW_ALIGNMENT} that holds a row of"
             raise Refused(Code.InvalidValue, f"{problem} {layout.row_bytes}. Allocate with cudaMallocPitch")
         else:
             needed, layout = pitch * (height - 1) + layout.row_bytes, dataclasses.replace(layout, pitch=pitch)
@@ -128,9 +128,9 @@ class TextureObjects:
         if holder is None:
             raise Refused(Code.InvalidValue, "its devPtr is not device memory. Pass a pointer from cudaMalloc")
         offset = address - holder.window.address
-        if offset % ALIGNMENT:
+        if offset % START_ALIGNMENT:
             problem = f"its devPtr is {offset} bytes into its allocation, and a texture starts at a multiple of"
-            raise Refused(Code.InvalidValue, f"{problem} {ALIGNMENT}")
+            raise Refused(Code.InvalidValue, f"{problem} {START_ALIGNMENT}")
         if needed > (room := holder.window.nbytes - offset):
             raise Refused(Code.InvalidValue, f"its resource covers {needed} bytes, and its memory has {room}")
         return holder, offset

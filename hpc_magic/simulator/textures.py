@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from hpc_magic.signature import TextureLayout
+from hpc_magic.signature import TextureLayout, in_effect
 from hpc_magic.simulator.runtime import abi, textures
 
 _KINDS = {"u": textures.UNSIGNED, "i": textures.SIGNED, "f": textures.FLOAT}
@@ -30,8 +30,7 @@ def describe(layout: TextureLayout) -> textures.Texture:
     )
     steps = layout.texel_bytes, layout.row_bytes, layout.row_bytes * extents[1]
     for axis, address in enumerate(layout.address):
-        repeats_nothing = address in ("wrap", "mirror") and not layout.normalized
-        texture.outside[axis] = _OUTSIDE["clamp" if repeats_nothing else address]
+        texture.outside[axis] = _OUTSIDE[in_effect(address, layout.normalized)]
         texture.extent[axis], texture.step[axis] = extents[axis], steps[axis]
     for channel, value in enumerate(layout.border):
         texture.border[channel] = struct.unpack("<q", struct.pack("<d", value))[0]

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hpc_magic.backends.cuda.api import Context, cu, ok
+from hpc_magic.hardware.textures import ROW_ALIGNMENT, START_ALIGNMENT
 from hpc_magic.signature import Parameter, TextureLayout
 
-_START_ALIGNMENT, _ROW_ALIGNMENT, _MOST_PITCHED_ROWS = 512, 32, 65000
+_MOST_PITCHED_ROWS = 65000
 _KINDS = {"u": "UNSIGNED_INT{}", "i": "SIGNED_INT{}"}
 _FLOATS = {2: "HALF", 4: "FLOAT"}
 
@@ -78,12 +79,12 @@ def _format(layout: TextureLayout) -> Any:
 
 def _in_place(layout: TextureLayout, address: int, by_index: bool) -> Any:
     resource, extents = cu.CUDA_RESOURCE_DESC(), layout.extents
-    if address % _START_ALIGNMENT:
+    if address % START_ALIGNMENT:
         return None
     if len(extents) == 1 and by_index:
         resource.resType, memory = cu.CUresourcetype.CU_RESOURCE_TYPE_LINEAR, resource.res.linear
         memory.sizeInBytes = math.prod(extents) * layout.texel_bytes
-    elif len(extents) == 2 and layout.row_bytes % _ROW_ALIGNMENT == 0 and extents[1] <= _MOST_PITCHED_ROWS:
+    elif len(extents) == 2 and layout.row_bytes % ROW_ALIGNMENT == 0 and extents[1] <= _MOST_PITCHED_ROWS:
         resource.resType, memory = cu.CUresourcetype.CU_RESOURCE_TYPE_PITCH2D, resource.res.pitch2D
         memory.width, memory.height, memory.pitchInBytes = *extents, layout.row_bytes
     else:

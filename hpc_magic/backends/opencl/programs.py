@@ -93,8 +93,7 @@ def _build(context: Any, source: Source, prologue: str) -> Program:
     kernels = program.all_kernels() if program.num_kernels else []
     declared = _declared(context, kernels, source)
     signatures = tuple(_signature(kernel, device, declared[kernel.function_name]) for kernel in kernels)
-    texts = [source.code, *(header.code for header in source.headers), *(value for _, value in source.defines)]
-    prints = any("printf" in without_comments(text) for text in texts if "printf" in text)
+    prints = any("printf" in without_comments(text) for text in source.texts if "printf" in text)
     entries = {each.entry: Entry(kernel, each, prints) for kernel, each in zip(kernels, signatures, strict=True)}
     found = tuple(diagnostic for diagnostic in diagnostics.parse(log, source) if diagnostic.line)
     return Program(entries, signatures, log=log, warnings=found)

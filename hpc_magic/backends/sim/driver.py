@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import struct
 from collections import deque
@@ -169,8 +168,8 @@ class SimDriver(Driver):
         """
         code, grid, block = program.module.kernels[kernel.entry], geometry.grid, geometry.block or (1, 1, 1)
         environment = (*geometry.offset, geometry.dimensions) if self.spec.framework == "opencl" else None
-        order = Order(code, kernel.name, grid, block, geometry.shared_bytes, observer, blocks, environment, dry)
-        order = dataclasses.replace(order, cluster=geometry.cluster)
+        shape = grid, block, geometry.shared_bytes
+        order = Order(code, kernel.name, *shape, observer, blocks, environment, dry, cluster=geometry.cluster)
         if instead is None:
             self.machine.prepare(order)
         pack, starts = _packer(code, kernel).pack, [start for start, _ in code.parameters]

@@ -49,8 +49,7 @@ def build_with_features(build: Callable[[Source, str], Built], source: Source, i
         return build(source, "")
     except CompileError as error:
         failure = error
-    texts = [source.code, *(header.code for header in source.headers), *(value for _, value in source.defines)]
-    code, offered = without_comments("\n".join(texts)), _offered(info)
+    code, offered = without_comments("\n".join(source.texts)), _offered(info)
     pragma = _ENABLE_HALF if "cl_khr_fp16" in offered and overloads.MAKES_A_HALF.search(code) else ""
     version = _later_version(source, info) if _NEWER_THAN_1_2.search(code) else ()
     if pragma or version:

@@ -147,11 +147,10 @@ def _run_lean_first(source: Source, options: list[str], cubin: bool) -> library.
 def _with_more_features(source: Source, arch: int, log: str, is_simulated: bool) -> tuple[Source, int] | None:
     """What to try after a failed compile, so that no kernel needs a flag, and no other pays for what few need."""
     complaints = " ".join(each.message for each in diagnostics.parse(log, source))
-    texts = [source.code, *(header.code for header in source.headers)]
     hints = {
         # nvcc's headers declare the type for every source. Ours do only at need, since a source may declare its own.
         _TENSOR_MAP_HEADER: "CUtensorMap" in complaints,
-        _RELOCATABLE: any(_LAUNCH_BRACKETS.search(text) for text in texts),
+        _RELOCATABLE: any(_LAUNCH_BRACKETS.search(text) for text in source.texts),
     }
     if added := [option for option, is_hinted in hints.items() if is_hinted and option not in source.options]:
         return dataclasses.replace(source, options=(*source.options, *added)), arch

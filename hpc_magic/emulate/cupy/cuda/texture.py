@@ -14,7 +14,7 @@ from hpc_magic.emulate.kernels.launching import Sampled
 from hpc_magic.emulate.kernels.memory import Allocation, Pointer, buffer_over, bytes_of
 from hpc_magic.emulate.kernels.namespaces import Partial, refusing
 from hpc_magic.errors import Unsupported
-from hpc_magic.signature import AddressMode
+from hpc_magic.signature import AddressMode, in_effect
 
 __getattr__ = refusing(__name__)
 CONSTANTS = {
@@ -115,9 +115,7 @@ class TextureObject(Sampled, Partial):
 
     def __init__(self, ResDesc: ResourceDescriptor, TexDesc: TextureDescriptor) -> None:
         self.ResDesc, self.TexDesc = ResDesc, TexDesc
-        # Only normalized coordinates repeat.
-        repeating = () if TexDesc._is_normalized else ("wrap", "mirror")
-        address, *others = {"clamp" if each in repeating else each for each in TexDesc._addresses[: ResDesc._axes]}
+        address, *others = {in_effect(each, TexDesc._is_normalized) for each in TexDesc._addresses[: ResDesc._axes]}
         if others:
             raise Unsupported("The stand-in's textures have one address mode. Give each axis the same.")
         blending: Any = "linear" if TexDesc._is_linear else "nearest"
