@@ -61,6 +61,7 @@ OF_OTHER_TOOLS = (
 # What one of our processes tells another.
 WORKER = Setting("HPC_MAGIC_WORKER", "Set in a worker process.")
 STAND_INS = Setting("HPC_MAGIC_STAND_INS", "The folder on PATH whose nvcc and profilers are ours, and not NVIDIA's.")
-WATCH = Setting("HPC_MAGIC_WATCH", "What a stand-in for a sanitizer or a profiler wants of the script that it runs.")
+CAPTURED = Setting("HPC_MAGIC_CAPTURED", "Set while a notebook takes a command's output for a variable.")
+WATCH = Setting("HPC_MAGIC_WATCH", "What a stand-in for a sanitizer or a profiler wants of the command that it runs.")
 PROGRAM_DISPATCH = Setting("HPC_MAGIC_PROGRAM_DISPATCH", "The address that a simulated program's CUDA calls go to.")
 PROGRAM_LOG = Setting("HPC_MAGIC_PROGRAM_LOG", "The file in which a running program notes its failures.")

@@ -34,6 +34,8 @@ _LIST_FILES = (
 )
 _LANGUAGE = {
     "cuda": ("-x", "c++", "-std=c++17", "-D__CUDACC__", "-D__NVCC__", "-D__CUDA_ARCH__=800"),
+    "c++": ("-x", "c++", "-std=c++17"),
+    "c": ("-x", "c"),
     "opencl": ("-x", "cl", "-triple", "spir64"),
 }
 _LISTED = re.compile(r'"([^"]+)"|([^\s"]+)')
@@ -45,9 +47,15 @@ def gather(source: Source, cells: Mapping[str, Source] | None = None) -> Source:
         return source
     cells = {name: cell for name, cell in (cells or {}).items() if cell.language != "wgsl"}
     source = _with_cells(source, cells, source.text)
-    for path in _files_read(source, cells):
-        source = _with_file(source, path)
+    for path in _files_named(source, cells):
+        if os.path.isabs(path) and os.path.isfile(path):
+            source = _with_file(source, path)
     return _with_cells(source, cells, "".join(header.code for header in source.headers))
+
+
+def of_libraries(source: Source) -> list[str]:
+    """The headers that it includes and that are not the user's, as they are spelled."""
+    return [name for name in _files_named(source, {}) if not os.path.isabs(name)]
 
 
 def with_missing(source: Source, error: CompileError) -> Source | None:
@@ -73,7 +81,8 @@ def preprocessed(source: Source) -> str:
         return os.fsdecode(executable.run(arguments, source.translation_unit(Path(root)), cwd=root).stdout)
 
 
-def _files_read(source: Source, cells: Mapping[str, Source]) -> list[str]:
+def _files_named(source: Source, cells: Mapping[str, Source]) -> list[str]:
+    """What the preprocessor cannot find is listed too, as it was spelled."""
     if not executable.available():
         return []
     with tempfile.TemporaryDirectory(prefix="hpc_magic_") as folder:
@@ -83,9 +92,8 @@ def _files_read(source: Source, cells: Mapping[str, Source]) -> list[str]:
         arguments = [*_LIST_FILES, *_LANGUAGE[source.language], *folders, "-"]
         listing = os.fsdecode(executable.run(arguments, source.translation_unit(), cwd=folder).stdout)
         names = [quoted or bare for quoted, bare in _LISTED.findall(listing)]
-        paths = [_normal(name) for name in names if os.path.isabs(name)]
-        # What it could not find is listed too, as it was spelled.
-        return [path for path in paths if os.path.isfile(path) and not path.startswith(_normal(folder))]
+        paths = [_normal(name) if os.path.isabs(name) else name for name in names]
+        return [path for path in paths if not path.startswith(_normal(folder))]
 
 
 def _with_file(source: Source, path: str) -> Source:

@@ -1,4 +1,4 @@
-"""Checks or predicts each launch of a Python script that one of our sanitizers or profilers has started."""
+"""How our sanitizers and profilers have each launch of a command checked or predicted, and get the results."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -30,12 +31,35 @@ class Outcome(NamedTuple):
     ok: bool
 
 
+class Request(NamedTuple):
+    """Launches are to be predicted for the GPU `like`, or with None checked."""
+
+    folder: str
+    like: str | None
+
+    def answer(self, results: Sequence[Any]) -> None:
+        """With a report or a prediction for each kernel."""
+        if results and self.like is None:
+            self.tell(Outcome(summaries.of_reports(results), all(each.ok for each in results)))
+        elif results:
+            self.tell(Outcome(summaries.of_predictions(results), ok=True))
+
+    def tell(self, outcome: Outcome) -> None:
+        """Leave it for the tool to print."""
+        Path(self.folder, f"{time.time_ns()}-{os.getpid()}").write_text(json.dumps(outcome), "utf-8")
+
+
 def run(command: Sequence[str], like: str | None) -> tuple[int, list[Outcome]]:
-    """Run a command, with its launches predicted for the GPU `like`, or with None checked."""
+    """Run a command, with a `Request` for each process that it starts."""
     with tempfile.TemporaryDirectory(prefix="hpc_magic_") as folder:
-        environment = {**os.environ, settings.WATCH.name: json.dumps({"folder": folder, "like": like})}
+        environment = {**os.environ, settings.WATCH.name: json.dumps(Request(folder, like))}
         status = subprocess.run(command, env=environment, check=False).returncode
         return status, [Outcome(*json.loads(path.read_text("utf-8"))) for path in sorted(Path(folder).iterdir())]
+
+
+def request() -> Request | None:
+    """The one for this process."""
+    return Request(*json.loads(settings.WATCH.value)) if settings.WATCH.value else None
 
 
 def before(launch: Launch, values: Sequence[Any]) -> None:
@@ -46,15 +70,15 @@ def before(launch: Launch, values: Sequence[Any]) -> None:
 
 @functools.cache
 def _watch() -> _Watch | None:
-    return _Watch(**json.loads(settings.WATCH.value)) if settings.WATCH.value else None
+    return _Watch(asked) if (asked := request()) else None
 
 
 class _Watch:
-    def __init__(self, folder: str, like: str | None) -> None:
-        self._folder, self._like = Path(folder), like
+    def __init__(self, asked: Request) -> None:
+        self._like = asked.like
         self._results: dict[object, Any] = {}
         self._predicted: dict[object, list[Any]] = {}
-        atexit.register(self._save)
+        atexit.register(lambda: asked.answer(list(self._results.values())))
 
     def see(self, launch: Launch, values: Sequence[Any]) -> None:
         result = launch.check(*values) if self._like is None else self._predict(launch.like(self._like), values)
@@ -67,10 +91,3 @@ class _Watch:
             return dataclasses.replace(alike[-1], notes=(*alike[-1].notes, _REPEATED))
         alike.append(launch.predict(*values))
         return alike[-1]
-
-    def _save(self) -> None:
-        if results := list(self._results.values()):
-            is_check = self._like is None
-            text = summaries.of_reports(results) if is_check else summaries.of_predictions(results)
-            outcome = Outcome(text, not is_check or all(each.ok for each in results))
-            (self._folder / str(os.getpid())).write_text(json.dumps(outcome), "utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import re
 import sys
@@ -15,6 +16,8 @@ from hpc_magic.source import MAIN_FILE, Source
 PROGRAM_FILE = "hpc_magic_program" + ".dll" * (sys.platform == "win32")
 RUNTIME_FILE = "libhpc_magic_runtime.so"
 NATIVE = Path(__file__).with_name("native")
+SUFFIXES = {"cuda": ".cu", "c++": ".cpp", "c": ".c"}
+"""By the language of a program's source. Only the first has device code."""
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,33 @@ def own_code() -> list[tuple[str, int, int]]:
 
 def as_cited(sources: Sequence[Source]) -> Source:
     """One source with every file that a message may cite."""
-    return dataclasses.replace(sources[0], headers=tuple(header for each in sources for header in each.headers))
+    headers = tuple(header for each in sources for header in each.headers)
+    return dataclasses.replace(sources[0], language="cuda", headers=headers)
+
+
+def plain_file_names(sources: Sequence[Source]) -> list[str]:
+    """A host compiler's arguments under which `__FILE__` lacks the digest that starts a header's key."""
+    digests = (header.key.partition("_")[0] for each in sources for header in each.headers)
+    return [f"-fmacro-prefix-map={digest}_=" for digest in dict.fromkeys(digests)]
 
 
 def write_units(sources: Sequence[Source], root: Path, as_one: bool) -> tuple[list[Path], list[str]]:
     """The files to compile, each beside its own headers, and the arguments that find the other headers."""
-    texts = [source.translation_unit(root) for source in sources]
     unpacked = [source.unpack(root) for source in sources]
+    first = next((index for index, source in enumerate(sources) if source.language == "cuda"), 0)
+    texts: dict[int, str] = collections.defaultdict(str)
+    for index, source in enumerate(sources):
+        texts[first if as_one and source.language == "cuda" else index] += source.translation_unit(root)
     units = []
-    for index, text in enumerate(["".join(texts)] if as_one else texts):
-        units.append(unpacked[index].folder / f"{MAIN_FILE}_{index}.cu")
+    for index, text in texts.items():
+        units.append(unpacked[index].folder / f"{MAIN_FILE}_{index}{SUFFIXES[sources[index].language]}")
         units[-1].write_text(text, encoding="utf-8", errors="replace")
     return units, list(dict.fromkeys(f"-I{folder}" for each in unpacked for folder in each.include_dirs))
+
+
+def has_device_code(unit: Path) -> bool:
+    """For one of `write_units`' files."""
+    return unit.suffix == SUFFIXES["cuda"]
 
 
 def last_resorts(folder: Path, simulated: bool) -> list[Path]:

@@ -64,7 +64,7 @@ def describe(sources: Sequence[Source], arguments: Arguments) -> Declarations:
                 "-o",
                 folder / "debug.ptx",
             ]
-            for unit in units:
+            for unit in filter(files.has_device_code, units):
                 if _run_nvcc(toolchain, [unit, *words], folder)[0] == 0:
                     document = parser.parse((folder / "debug.ptx").read_text(errors="replace"))
                     found |= declarations.read(dwarf.read(document), document.kernels)
@@ -114,6 +114,7 @@ def _build_program(
         units, include_words = files.write_units(sources, folder, as_one=architecture is None and arguments.relocatable)
         words: list[str | Path] = ["-o", folder / PROGRAM_FILE, "-Xcompiler", "-g1", *units, *arguments.passed]
         words += [*include_words, *_header_arguments(toolchain, folder, simulated=architecture is None)]
+        words += [f"-Xcompiler={each}" for each in files.plain_file_names(sources)]
         if architecture is None:
             (folder / RUNTIME_FILE).write_bytes(support)
             words += _simulator_arguments(sources, arguments, folder)

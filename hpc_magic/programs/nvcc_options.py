@@ -17,6 +17,7 @@ _WITH_A_VALUE = {
     "-prec-div": "--prec-div", "-prec-sqrt": "--prec-sqrt", "-diag-suppress": "--diag-suppress",
     "-Xcompiler": "--compiler-options", "-Xlinker": "--linker-options", "-Xptxas": "--ptxas-options",
     "-Xnvlink": "--nvlink-options", "-Xarchive": "--archive-options", "-Xcudafe": "--cudafe-options",
+    "-Werror": "--Werror",
     "-run-args": "--run-args", "-MF": "--dependency-output", "-MT": "--dependency-target-name",
 }  # fmt: skip
 _SWITCHES = {
@@ -84,4 +85,7 @@ def read(given: Iterable[str]) -> Iterator[Option]:
 def with_host_options(given: Iterable[str]) -> Iterator[Option]:
     """The same, with those for the host's compiler in the place of `-Xcompiler`."""
     for option in read(given):
-        yield from read(option.items) if option.name == "-Xcompiler" else [option]
+        if option.name != "-Xcompiler":
+            yield option
+        else:  # The host's -Werror, unlike nvcc's, takes no value.
+            yield from read(item for item in option.items if item != "-Werror")

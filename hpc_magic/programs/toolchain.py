@@ -33,7 +33,8 @@ class Toolchain:
     def command(self) -> list[str]:
         """The start of every nvcc command line."""
         # Distributions move to a new g++ long before NVIDIA lists it. If it really cannot serve, the build fails.
-        return [self.nvcc, "-ccbin", self.host_compiler, "-allow-unsupported-compiler", "-Wno-deprecated-gpu-targets"]
+        tolerant = ["-allow-unsupported-compiler", "-Wno-deprecated-gpu-targets"]
+        return [self.nvcc, "-ccbin", self.host_compiler, *tolerant, "-DHPC_MAGIC_OWN_BUILD"]
 
     def code_for(self, architecture: str) -> str:
         """The value of `-gencode` for a GPU. One that is newer than nvcc gets PTX, which its driver compiles."""

@@ -10,8 +10,10 @@ import sysconfig
 import pytest
 from notebook_kernel import NotebookKernel
 
-from hpc_magic.emulate.shell import nvcc, products
-from hpc_magic.programs.toolchain import has_nvcc
+import hpc_magic as hpc
+from hpc_magic.emulate.shell import nvcc, products, watchers
+from hpc_magic.emulate.shell.adapting import adapted
+from hpc_magic.programs.toolchain import find_toolchain, has_nvcc
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="its commands are a POSIX shell's")
 
@@ -29,7 +31,7 @@ int main(int count, char** words) {
 }
 """
 PROJECT = {
-    "include/lib.h": "__device__ int twice(int);\nint run();",
+    "include/lib.h": "#ifdef __CUDACC__\n__device__ int twice(int);\n#endif\nint run();",
     "twice.cu": '#include "lib.h"\n__device__ int twice(int x) { return FACTOR * x; }',
     "run.cu": """#include <lib.h>
         __managed__ int result;
@@ -37,14 +39,15 @@ PROJECT = {
         int run() { k<<<1, 1>>>(); cudaDeviceSynchronize(); return result; }""",
     "main.cpp": '#include <stdio.h>\n#include "lib.h"\nint main() { fprintf(fopen("out.txt", "w"), "%d", run()); }',
     "Makefile": """FLAGS = -O2 -arch=sm_37 -std=c++14 -Iinclude -I/usr/local/cuda/include -DFACTOR=2
+NVCC = /opt/no-such-cuda/bin/nvcc
 app: main.o libparts.a
-\tnvcc -o $@ main.o -L. -L/usr/local/cuda/lib64 -lparts -lcudart -lm
+\tg++ -Wall -o $@ main.o -L. -L/usr/local/cuda/lib64 -lparts -lcudart -lm
 libparts.a: twice.o run.o
 \tar rcs $@ $^
 main.o: main.cpp
 \tnvcc $(FLAGS) -c $<
 %.o: %.cu
-\tnvcc $(FLAGS) -dc $< -o $@
+\t$(NVCC) $(FLAGS) -dc $< -o $@
 """,
 }
 
@@ -84,23 +87,96 @@ def test_a_makefile_with_objects_and_an_archive(tmp_path):
     assert (tmp_path / "out.txt").read_text() == "42"
 
 
+MIXED = {
+    "plain.c": """#include <stdlib.h>
+        int in_c(void) { int* new = malloc(sizeof(int)); *new = sizeof('a') + FIRST; return *new; }""",
+    "plain.cpp": """#ifndef __CUDACC__
+        struct dim3 { int only; };
+        int in_cpp() { return dim3{SECOND}.only; }
+        #endif""",
+    "uses.c": "#include <cuda_runtime.h>\nint devices(void) { int n; cudaGetDeviceCount(&n); return n; }",
+    "main.cu": """extern "C" { int in_c(), devices(); }
+        int in_cpp();
+        __managed__ float tiny = 1e-38f;
+        __global__ void halve() { tiny *= 0.5f; }
+        int main() {
+            halve<<<1, 1>>>();
+            cudaDeviceSynchronize();
+            printf("%s %d %d %d %g", __FILE__, in_c(), in_cpp(), devices(), tiny);
+        }""",
+}
+
+
+@pytest.mark.parametrize("compiler", ["", "-ccbin g++"], ids=["clang", "nvcc"])
+def test_each_file_has_its_own_language_and_every_flag_counts(tmp_path, compiler):
+    if compiler and not has_nvcc():
+        pytest.skip("needs nvcc")
+    for name, text in MIXED.items():
+        (tmp_path / name).write_text(f"#include <stdio.h>\n{text}")
+    flags = f"-Werror cross-execution-space-call -DFIRST=10,SECOND=20 {compiler}"
+    done = shell(tmp_path, f"NVCC_APPEND_FLAGS=-ftz=true nvcc {flags} {' '.join(MIXED)} -run")
+    assert done.stdout == "main.cu 14 20 1 0", done.stderr
+
+
+def test_what_nvcc_refuses_is_refused_with_its_cure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("hpc_magic.programs.build.has_nvcc", lambda: False)
+    (tmp_path / "k.cpp").write_text("__device__ int f();\n__global__ void k(int* x) { *x = f(); }\nint main() {}")
+    with pytest.raises(hpc.CompileError, match="add -x cu"):
+        nvcc.main(["k.cpp"])
+    with pytest.raises(hpc.CompileError, match=r"calls f, .* add -rdc=true"):
+        nvcc.main(["-x", "cu", "k.cpp"])
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ("/usr/local/cuda-12.2/bin/nvcc a.cu && $CUDA_HOME/bin/nvprof ./a", "nvcc a.cu && nvprof ./a"),
+        ('cd x\n  time "/usr/local/cuda"/bin/nvcc a.cu', "cd x\n  time nvcc a.cu"),
+        ("g++ a.o \\\n -lcudart", "nvcc -forward-unknown-to-host-compiler a.o \\\n -lcudart"),
+        (
+            "cc -c -I/usr/local/cuda/include a.c",
+            "nvcc -forward-unknown-to-host-compiler -c -I/usr/local/cuda/include a.c",
+        ),
+        ("ls /usr/local/cuda/bin/nvcc; ./nvcc a.cu; /opt/nvcc-old a.cu", None),
+        ("g++ a.cpp -o a\nnvcc b.cu -lcudart; gcc a.c && echo -lcudart", None),
+    ],
+)
+def test_commands_that_would_pass_the_stand_ins_by(given, wanted):
+    assert adapted(given) == (wanted or given)
+
+
+@pytest.mark.skipif(not has_nvcc(), reason="needs nvcc")
+def test_nvidias_own_nvcc_says_that_it_is_not_the_stand_in(folder):
+    done = shell(folder, f"'{find_toolchain().nvcc}' -E -x c++ /dev/null")
+    assert "not hpc_magic's stand-in" in done.stderr and done.returncode == 0
+
+
 def test_a_failed_build_leaves_no_older_program(folder):
     done = shell(folder, "cp scale old; echo 'int main() { return absent; }' > bad.cu; nvcc bad.cu -o old")
     assert done.returncode == 1 and "bad.cu, line 1: error" in done.stderr and not (folder / "old").exists()
 
 
-def test_the_sanitizer_runs_check(folder):
-    done = shell(folder, "compute-sanitizer --tool memcheck --error-exitcode=9 ./scale 5")
-    assert done.returncode == 9 and "stand-in" in done.stderr
+def test_the_sanitizer_runs_check_also_through_a_script(folder):
+    done = shell(
+        folder, "compute-sanitizer --tool memcheck --leak-check full --error-exitcode=9 sh -c './scale 5; true'"
+    )
+    assert done.returncode == 9 and "stand-in" in done.stderr and "It ignores --leak-check." in done.stderr
     assert "out-of-bounds" in done.stdout and "line 2 of scale.cu: thread 4 of block 0 reads x[4]" in done.stdout
 
 
-def test_a_profiler_predicts_and_writes_no_file(folder):
+def test_a_profiler_predicts_and_writes_no_file(folder, monkeypatch, capsys):
     before = set(folder.iterdir())
     done = shell(folder, "nsys profile --stats true --like t4 -o ./scale ./scale")
     result, title, _, row, *_ = done.stdout.splitlines()
     assert result == "8" and title.startswith("Predicted for the") and "T4" in title
     assert row.split()[:2] == ["scale", "1"] and set(folder.iterdir()) == before
+    monkeypatch.chdir(folder)
+    assert watchers.main("nsys", ["stats", "scale.nsys-rep"]) == 0 and row in capsys.readouterr().out
+    with pytest.raises(hpc.ArgumentError, match="Profile the program again"):
+        watchers.main("ncu", ["--import", "other.ncu-rep"])
+    with pytest.raises(hpc.ArgumentError, match=r"no file \./typo"):
+        watchers.main("nvprof", ["./typo"])
 
 
 LIBRARY = """__global__ void twice(int* x) { x[threadIdx.x] *= 2; }
@@ -173,12 +249,22 @@ def test_format_version_1_opens(tmp_path):
     assert products.read(tmp_path / "a.o")[0].units[0].headers[0].code == "int main() {}"
 
 
+CAPTURES = """import os
+def ask(what):
+    os.environ["PATH"] = "/usr/bin:/bin"
+    lines = !nvidia-smi --query-gpu={what} --format=csv,noheader; echo {{x}}
+    return lines"""
+
+
 def test_one_line_reroutes_a_notebook_and_the_pythons_that_it_starts(folder):
     with NotebookKernel(cwd=folder, env={"HPC_MAGIC_DEVICE": "cuda:sim"}) as notebook:
         notebook.ok("import shutil, sys\nplain = shutil.which('nvidia-smi')")
         assert "simulator" in notebook.ok("%load_ext hpc_magic.emulate").stdout
         assert notebook.value("plain != shutil.which('nvidia-smi')")
-        assert "\n12\r\n" in notebook.ok("!nvcc scale.cu && echo 3 | ./a.out").stdout
+        assert "\n12\r\n" in notebook.ok("!/opt/no-such-cuda/bin/nvcc scale.cu && echo 3 | ./a.out").stdout
+        assert "stand-in" in notebook.ok("%%shell\n/opt/no-such-cuda/bin/nvcc --version").stdout
+        notebook.ok(CAPTURES)
+        assert notebook.value("list(ask('compute_cap'))") == ["8.0", "{x}"]
         child = notebook.ok('!{sys.executable} -c "import cupy; print(cupy.__name__)"')
         assert child.stdout.strip() == "hpc_magic.emulate.cupy"
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hpc_magic import settings
+from hpc_magic.emulate.shell import scripts
 from hpc_magic.errors import ArgumentError
 from hpc_magic.programs import nvcc_options
 from hpc_magic.programs.arguments import split
-from hpc_magic.programs.groups import UNIT_SUFFIXES
 
 _PHASES = ("c", "dc", "dlink", "lib", "ptx", "cubin", "fatbin", "E", "M", "MM", "dryrun", "run", "shared")
 # No dependency file is written, and Makefiles include those only if they exist.
-_WITHOUT_EFFECT = ("MD", "MMD", "MP", "MF", "MT", "keep", "v", "link", "src-in-ptx", "dlto")
-_PROGRAM_SUFFIXES = (*UNIT_SUFFIXES, ".c")
+_WITHOUT_EFFECT = ("MD", "MMD", "MP", "MF", "MT", "keep", "v", "link", "src-in-ptx", "dlto", "Werror")
+_LANGUAGES = {"cu": "cuda", "c": "c", "c++": "c++", "cpp": "c++", "cc": "c++", "cxx": "c++"}
+"""By a file's suffix, or the value of -x."""
 
 
 @dataclass
@@ -32,19 +35,23 @@ class CommandLine:
     run_arguments: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     wants_usage: bool = False
-    all_are_source: bool = False
+    language: str | None = None
+    """Of all the sources, if it is given."""
 
     def is_source(self, path: Path) -> bool:
         """As against an object or an archive."""
-        return path.suffix in _PROGRAM_SUFFIXES or (
-            self.all_are_source and path.suffix not in (".o", ".obj", ".a", ".so")
-        )
+        return path.suffix not in (".o", ".obj", ".a", ".so") if self.language else path.suffix[1:] in _LANGUAGES
+
+    def language_of(self, path: Path) -> str:
+        """For a source."""
+        return self.language or _LANGUAGES[path.suffix[1:]]
 
 
 def read(given: Sequence[str]) -> CommandLine:
     """Raises for an option that lacks its value."""
     line = CommandLine()
-    for option in nvcc_options.read(given):
+    first, last = (split(each.value, each.name) for each in (settings.NVCC_PREPEND_FLAGS, settings.NVCC_APPEND_FLAGS))
+    for option in nvcc_options.read([*first, *given, *last]):
         if option.lacks_value:
             raise ArgumentError(f"{option.words[0]} needs a value.")
         if (bare := option.name.lstrip("-")) in _PHASES:
@@ -53,7 +60,13 @@ def read(given: Sequence[str]) -> CommandLine:
             line.wants_usage = True
         elif bare not in _WITHOUT_EFFECT:
             _take(line, option)
+    line.include_dirs += _of_the_user(settings.HOST_INCLUDES.value.split(os.pathsep))
     return line
+
+
+def _of_the_user(folders: list[str]) -> list[str]:
+    """The simulator's programs have CUDA headers of their own."""
+    return [each for each in folders if each and not Path(each, "cuda_runtime.h").exists()]
 
 
 def _take(line: CommandLine, option: nvcc_options.Option) -> None:
@@ -64,26 +77,34 @@ def _take(line: CommandLine, option: nvcc_options.Option) -> None:
         case "-o":
             line.output = Path(value)
         case "-D":
-            macro, equals, text = value.partition("=")
-            line.preamble.append(f"#define {macro} {text if equals else 1}")
-            line.others += [f"-D{value}"] * (macro == "NDEBUG")  # The C library's header is read before the preamble.
+            for definition in re.split(r"(?<!\\),", value):
+                macro, equals, text = definition.replace("\\,", ",").partition("=")
+                line.preamble.append(f"#define {macro} {text if equals else 1}")
+                line.others += ["-DNDEBUG"] * (macro == "NDEBUG")  # The C library's header is read before the preamble.
         case "-U":
             line.preamble.append(f"#undef {value}")
+        case "-include" if value == str(scripts.WARNING_HEADER):
+            pass
         case "-include":
             line.preamble.append(f'#include "{value}"')
         case "-I" | "-isystem":
-            # The simulator's programs have CUDA headers of their own.
-            line.include_dirs += [each for each in value.split(",") if not Path(each, "cuda_runtime.h").exists()]
+            line.include_dirs += _of_the_user(value.split(","))
         case "-L":
             line.library_dirs.append(os.path.abspath(value))
+        case "-x" if value not in _LANGUAGES:
+            raise ArgumentError(f"nvcc: -x takes cu, c or c++, not {value}.")
         case "-x":
-            line.all_are_source = True
+            line.language = _LANGUAGES[value]
         case "-run-args":
             line.run_arguments += split(value.replace(",", " "), name)
-        case "-l":  # Spelled in one way, as the next is, since linking looks for them.
+        case "-l":  # Spelled in one way, as the next ones are, since linking looks for them.
             line.others += [f"-l{each}" for each in option.items]
-        case "-std":
-            line.others += [name, value]
+        case "-std" | "-ftz" | "-fmad" | "-rdc":
+            line.others.append(f"{name}={value}")
+        case "-O":
+            line.others.append(f"{name}{value}")
+        case "-G" | "-use_fast_math":
+            line.others.append(name)
         case _:
             line.others += option.words
 

@@ -19,6 +19,7 @@ from hpc_magic.core import registry
 from hpc_magic.cudaapi import library
 from hpc_magic.cudaapi.session import Session
 from hpc_magic.cudaapi.status import Code
+from hpc_magic.emulate import watching
 from hpc_magic.emulate.shell import products, running
 from hpc_magic.emulate.shell.products import Product
 from hpc_magic.errors import Unsupported
@@ -92,6 +93,9 @@ class _Guest(library.Library):
             device_memory=device.memory,
             architecture=architecture.simulated(product.units),
         )
+        if asked := watching.request():
+            text = f"The kernels of {path.name} were not watched. Link its sources into the program, with nvcc."
+            asked.tell(watching.Outcome(text, ok=False))
         self._runtime = Runtime(self, session)
         self.callback = library.DISPATCH(self._receive)
         atexit.register(self._finish)  # This also keeps the callback alive.

@@ -8,16 +8,17 @@ from pathlib import Path
 from hpc_magic.emulate.shell import command_line, libraries, listings, products, running, scripts
 from hpc_magic.emulate.shell.command_line import CommandLine
 from hpc_magic.emulate.shell.products import Product
-from hpc_magic.errors import ArgumentError
-from hpc_magic.programs import groups
+from hpc_magic.emulate.shell.units import source_of
+from hpc_magic.errors import ArgumentError, CompileError
 from hpc_magic.programs.arguments import sort_arguments
 from hpc_magic.programs.build import Built, build
-from hpc_magic.source import Source, make_source
+from hpc_magic.source import Source, language_of
 
 _VERSION = """nvcc: hpc_magic's stand-in. Its programs run on a simulated sm_80 GPU.
 Cuda compilation tools, release 12.8, V12.8.0"""
 _HELP = """It takes nvcc's usual arguments: -o -c -dc -lib -shared -run -D -I -l -O -G -std -arch -Xcompiler.
 -ptx, -cubin and -Xptxas -v give NVIDIA's compiler's output."""
+_LASTING = ("-rdc=true", "-G", "-DNDEBUG", "-O", "-std=", "-use_fast_math", "-ftz=", "-fmad=")
 
 
 def main(words: list[str]) -> int:
@@ -39,7 +40,7 @@ def main(words: list[str]) -> int:
 
 
 def _make(line: CommandLine, words: list[str]) -> int:
-    units = {path: _unit(path, line) for path in line.inputs if line.is_source(path)}
+    units = {path: source_of(path, line) for path in line.inputs if line.is_source(path)}
     if line.phases & listings.PHASES:
         return listings.write(line, words, units)
     others = line.others + ["-rdc=true"] * ("dc" in line.phases)
@@ -58,12 +59,12 @@ def _make(line: CommandLine, words: list[str]) -> int:
         output = line.output or Path("a.out")
         _remove_older(output)
         _show_warnings(libraries.write(output, _joined(line, list(units.values()), others)))
-        running.say(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
+        running.announce(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
     else:
         output = line.output or Path("a.exe" if scripts.IS_WINDOWS else "a.out")
         _remove_older(scripts.script_path(output))
         products.write_executable(output, _built(_joined(line, list(units.values()), others), "run"))
-        running.say(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
+        running.announce(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
     for path, unit in units.items() if line.wants_usage else ():
         listings.print_usage(line, path, unit)
     if "run" in line.phases and not line.phases & {"c", "dc", "lib", "shared"}:
@@ -75,13 +76,6 @@ def _remove_older(path: Path) -> None:
     """A failed build must not leave an older program to be run in its place."""
     if path.is_file() and products.read(path):
         path.unlink()
-
-
-def _unit(path: Path, line: CommandLine) -> Source:
-    def make(text: str) -> Source:
-        return make_source("\n".join([*line.preamble, text]), "cuda", include_dirs=line.include_dirs)
-
-    return groups.source_of_file(path, make)
 
 
 def _joined(line: CommandLine, units: list[Source], others: list[str]) -> Product:
@@ -104,16 +98,18 @@ def _joined(line: CommandLine, units: list[Source], others: list[str]) -> Produc
 
 def _add(whole: Product, part: Product) -> Product:
     """Of an object's arguments, only these still matter when it is linked."""
-    lasting = [word for word in part.words if word in ("-rdc=true", "-G", "-DNDEBUG") or word.startswith("-O")]
-    standard = [
-        f"-std={value}" for name, value in zip(part.words, part.words[1:], strict=False) if name.endswith("-std")
-    ]
-    return Product([*whole.units, *part.units], whole.words + [w for w in lasting + standard if w not in whole.words])
+    lasting = [word for word in part.words if word.startswith(_LASTING) and word not in whole.words]
+    return Product([*whole.units, *part.units], whole.words + lasting)
 
 
 def _built(product: Product, purpose: str) -> Product:
     """Raises the compiler's errors, and shows its warnings."""
-    made = build(product.units, sort_arguments(product.words), None, purpose)
+    try:
+        made = build(product.units, sort_arguments(product.words), None, purpose)
+    except CompileError as error:
+        if any(language_of(text) == "cuda" for unit in product.units if unit.language != "cuda" for text in unit.texts):
+            error.args = (f"{error}\nA .c or .cpp file is not CUDA. If it has kernels, name it .cu, or add -x cu.",)
+        raise
     _show_warnings(made)
     return Product(made.sources, product.words)
 

@@ -8,13 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hpc_magic import settings
 from hpc_magic.core import registry
+from hpc_magic.emulate import watching
 from hpc_magic.emulate.shell import products, scripts
 from hpc_magic.errors import ArgumentError, Unsupported
+from hpc_magic.hardware import gpus
 from hpc_magic.hardware.gpus import Gpu
 from hpc_magic.programs.arguments import sort_arguments
 from hpc_magic.programs.failures import ProgramError
 from hpc_magic.programs.program import built
+
+_CLOSED_PIPE = 13
+"""The signal that ends a program whose reader, such as `head`, has seen enough."""
 
 
 def say(text: str) -> None:
@@ -22,13 +28,25 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def announce(text: str) -> None:
+    """Say that this is a stand-in, unless the words would land in a notebook's variable."""
+    if not settings.CAPTURED.value:
+        say(text)
+
+
 def main(command: Sequence[str]) -> int:
     """Returns the exit status."""
-    say(f"[{Path(command[0]).name} runs on hpc_magic's simulator, whose times are not a GPU's.]")
-    return run(command)[0]
+    if (request := watching.request()) is None:
+        announce(f"[{Path(command[0]).name} runs on hpc_magic's simulator, whose times are not a GPU's.]")
+        return _run(command)[0]
+    status, results = (
+        _run(command, "check") if request.like is None else _run(command, "predict", gpus.find(request.like))
+    )
+    request.answer(results)
+    return status
 
 
-def run(command: Sequence[str], observe: str | None = None, gpu: Gpu | None = None) -> tuple[int, list[Any]]:
+def _run(command: Sequence[str], observe: str | None = None, gpu: Gpu | None = None) -> tuple[int, list[Any]]:
     """The exit status, and what was observed of each kernel."""
     found = products.read(scripts.script_path(Path(command[0])))
     if not found:
@@ -41,8 +59,8 @@ def run(command: Sequence[str], observe: str | None = None, gpu: Gpu | None = No
         verdict, results = program.verdict(status), program.results()
     for warning in verdict.warnings:
         say(f"warning: {warning}")
-    is_own_choice = isinstance(verdict.error, ProgramError) and verdict.error.returncode > 0
-    if verdict.error is not None and not is_own_choice:
+    ending = verdict.error.returncode if isinstance(verdict.error, ProgramError) else 0
+    if verdict.error is not None and not (ending > 0 or ending == -_CLOSED_PIPE):
         say(f"{type(verdict.error).__name__}: {verdict.error}")
     if isinstance(verdict.error, Unsupported):
         return 1, results

@@ -10,9 +10,11 @@ import tempfile
 from pathlib import Path
 
 from hpc_magic import cache, settings
+from hpc_magic.emulate.shell import adapting
 
-COMMANDS = ("nvcc", "compute-sanitizer", "cuda-memcheck", "nvprof", "nsys", "ncu", "nvidia-smi")
 IS_WINDOWS = sys.platform == "win32"
+WARNING_HEADER = Path(__file__).with_name("not_the_stand_in.h")
+_SHELL_OF_MAKE = "hpc-magic-sh"
 _STARTUP = Path(__file__).with_name("startup")
 
 
@@ -49,9 +51,27 @@ def expose() -> None:
     """Put the commands first on this process's PATH, and have the Pythons that it starts reroute their imports."""
     folder = cache.writable_directory() / "commands" / hashlib.sha256(os.fsencode(sys.executable)).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
-    for command in COMMANDS:
+    for command in adapting.COMMANDS:
         save(folder / command, starter(command))
     os.environ[settings.STAND_INS.name] = str(folder)
-    for name, first in (("PATH", str(folder)), ("PYTHONPATH", str(_STARTUP))):
-        others = [each for each in os.environ.get(name, "").split(os.pathsep) if each and each != first]
-        os.environ[name] = os.pathsep.join([first, *others])
+    put_first_on_path()
+    _put_first("PYTHONPATH", str(_STARTUP), os.pathsep)
+    if not IS_WINDOWS:
+        shell = shlex.join([sys.executable, "-IS", adapting.__file__])
+        save(folder / _SHELL_OF_MAKE, f'#!/bin/sh\nexec {shell} "$@"\n')
+        # make reads this before the user's Makefile, whose own SHELL then wins.
+        save(folder / "first.mk", f"ifneq ($(shell command -v {_SHELL_OF_MAKE}),)\nSHELL := {_SHELL_OF_MAKE}\nendif\n")
+        _put_first("MAKEFILES", str(folder / "first.mk"), " ")
+        _put_first(settings.NVCC_PREPEND_FLAGS.name, f'-include "{WARNING_HEADER}"', " ")
+
+
+def put_first_on_path() -> None:
+    """Notebooks often put a toolkit there afterwards."""
+    _put_first("PATH", settings.STAND_INS.value, os.pathsep)
+
+
+def _put_first(variable: str, first: str, separator: str) -> None:
+    others = f"{separator}{os.environ.get(variable, '')}{separator}".replace(
+        f"{separator}{first}{separator}", separator
+    )
+    os.environ[variable] = f"{first}{others}".rstrip(separator)

@@ -21,7 +21,7 @@ def main(words: list[str]) -> int:
         "compute_cap": ".".join(map(str, target.COMPUTE_CAPABILITY)),
         "memory.total": f"{device.memory >> 20} MiB",
     }
-    running.say("nvidia-smi is hpc_magic's stand-in. There is no NVIDIA GPU in use.")
+    running.announce("nvidia-smi is hpc_magic's stand-in. There is no NVIDIA GPU in use.")
     options = command_line.values_by_option(words)
     if "--query-gpu" in options:
         _print_query(facts, options["--query-gpu"].split(","), options.get("--format", "").split(","))

@@ -14,7 +14,7 @@ from hpc_magic import cache
 from hpc_magic.compilers import assembler, diagnostics, nvrtc, sass
 from hpc_magic.compilers.clang import executable, rewriting, stages
 from hpc_magic.compilers.side_by_side import side_by_side
-from hpc_magic.errors import DeviceUnavailable
+from hpc_magic.errors import CompileError, DeviceUnavailable
 from hpc_magic.programs import architecture, files
 from hpc_magic.programs.architecture import USUAL
 from hpc_magic.programs.arguments import Arguments
@@ -27,8 +27,7 @@ from hpc_magic.source import Source
 from hpc_magic.text import without_comments
 
 _COMMON = (
-    *("-x", "cuda", "-nostdsysteminc", "-nobuiltininc", "-fgnuc-version=4.2.1", "-target-sdk-version=12.0"),
-    *("-fcxx-exceptions", "-fexceptions", "-fcuda-allow-variadic-functions", "-fno-validate-pch"),
+    *("-nostdsysteminc", "-nobuiltininc", "-fgnuc-version=4.2.1", "-target-sdk-version=12.0", "-fno-validate-pch"),
     *("-fdebug-compilation-dir=.", "-ferror-limit", "50", "-fshow-overloads=best", "-D_GNU_SOURCE"),
     *stages.AS_WRITTEN,
     # What C++17 removed, and g++ still has.
@@ -39,6 +38,9 @@ _COMMON = (
     "-Wno-implicit-const-int-float-conversion",
     *("-Wno-deprecated-declarations", "-Wno-reserved-user-defined-literal", "-Wunused-variable", "-Wuninitialized"),
 )
+_EXCEPTIONS = ("-fcxx-exceptions", "-fexceptions")
+_OLD_C = ("-Wno-error=implicit-function-declaration", "-Wno-error=implicit-int", "-Wno-error=int-conversion")
+"""gcc only warns of these."""
 _LEADING_INCLUDE = re.compile(r"\s*#\s*include\s*<([\w./+]+)>")
 _CXX_LIBRARY = re.compile(r"\b_{1,2}ZN?K?St3__1|__gxx_personality|__cxa_(?!atexit)|cxxabiv1")
 _LACKS_CXX_LIBRARY = re.compile(r"undefined symbol: (?:std::|operator |_*Z[dn]|_*ZN?K?St)")
@@ -80,7 +82,7 @@ class Build:
     def ptx(self) -> list[str]:
         """Of each file."""
         with self._units() as (folder, units):
-            return [self._ptx(unit, folder) for unit in units]
+            return [self._ptx(unit, folder) for unit in filter(files.has_device_code, units)]
 
     def declarations(self) -> Declarations:
         """What the sources call their kernels' parameters and variables."""
@@ -88,7 +90,7 @@ class Build:
         def read() -> Declarations:
             found = Declarations()
             with self._units() as (folder, units):
-                for unit in units:
+                for unit in filter(files.has_device_code, units):
                     ir, _ = self._front_end(unit, is_device=True)
                     document = parser.parse(self._stages(folder).to_described_ptx(device_code.without_annotations(ir)))
                     found |= stages.dynamic_shared(ir) | declarations.read(dwarf.read(document), document.kernels)
@@ -117,7 +119,7 @@ class Build:
         warnings += (
             "warning: OpenMP runs on one thread here. With nvcc and g++ it has all.\n" * self.options.wants_openmp
         )
-        warnings += "".join(self._host_uses_of_device_variables(each) for each in compiled)
+        warnings += "".join(self._host_uses_of_device_variables(each) for each in compiled if each.ptx)
         ptx = [each.ptx for each in compiled if ".entry" in each.ptx]
         for entry, used in _usage(ptx, self._architecture).items() if self._arguments.wants_usage else ():
             spills = f"{used.spilled_bytes} bytes spill stores"
@@ -140,6 +142,8 @@ class Build:
         )
 
     def _compile(self, unit: Path, folder: Path) -> Compiled:
+        if not files.has_device_code(unit):
+            return Compiled("", *self._front_end(unit, is_device=False))
         host, ptx = side_by_side(lambda: self._front_end(unit, is_device=False), lambda: self._ptx(unit, folder))
         return Compiled(ptx, *host)
 
@@ -157,38 +161,47 @@ class Build:
     def _is_unoptimised(self) -> bool:
         return self._purpose in ("check", "debug") or self.options.is_debug
 
-    def _flags(self, is_device: bool) -> list[str]:
+    def _language_flags(self, suffix: str) -> list[str]:
+        if suffix == files.SUFFIXES["c"]:
+            return ["-x", "c", "-std=gnu17", *_OLD_C]
+        if suffix == files.SUFFIXES["c++"]:
+            return ["-x", "c++", self.options.standard, *_EXCEPTIONS]
+        return ["-x", "cuda", self.options.standard, *_EXCEPTIONS, "-fcuda-allow-variadic-functions"]
+
+    def _flags(self, is_device: bool, suffix: str = files.SUFFIXES["cuda"]) -> list[str]:
         """Those that our own header is read with. A user's `-D T=32` must not reach it."""
         headers, code = zig.system_flags(self._target)
         folders = [word for each in (NATIVE / "include", stages.INCLUDE / "cuda") for word in ("-isystem", str(each))]
-        flags = [*_COMMON, self.options.standard, *folders, *headers, "-isystem", str(stages.INCLUDE)]
+        flags = [*self._language_flags(suffix), *_COMMON, *folders, *headers, "-isystem", str(stages.INCLUDE)]
         flags += ["-D__HPC_MARKS"] * self._is_unoptimised
         defines = [*self.options.defines, *(f"{name}={value}" for name, value in self._cited.defines)]
         flags += [f"-D{each}" for each in defines if _FOR_THE_LIBRARY.match(each)]
         if is_device:
             own = ["-fcuda-is-device", "-aux-triple", code[code.index("-triple") + 1], "-fno-threadsafe-statics"]
             own += [f"-ffp-contract={'fast-honor-pragmas' if self.options.contracts else 'off'}"]
+            own += ["-fdenormal-fp-math-f32=preserve-sign"] * self.options.flushes_denormals
             own += [word for word in code if word in ("-mms-bitfields", "-fblocks")]
             own += ["-U__CUDA_ARCH__", f"-D__CUDA_ARCH__={self._architecture}0"]
             return [*stages.TARGET, *own, *stages.UNOPTIMISED_IR, *flags, "-w"]
         # With hidden symbols, a global that the program calls `time` or `y0` is its own, as in an executable.
-        own = ["-aux-triple", stages.TRIPLE, "-fvisibility=hidden", "-fmath-errno", self.options.optimisation]
+        own = ["-fvisibility=hidden", "-fmath-errno", self.options.optimisation]
+        own += ["-aux-triple", stages.TRIPLE] * (suffix == files.SUFFIXES["cuda"])
         return ["-cc1", *code, *own, *_LINES_AND_FRAMES, *flags]
 
     def _front_end(self, unit: Path, is_device: bool) -> tuple[str, str]:
         """The device's IR or the host's assembly, and the log."""
-        flags, prelude = self._flags(is_device), self._prelude(unit)
-        header = unit.with_suffix(".device.pch" if is_device else ".host.pch")
-        header.write_bytes(
-            cache.cached(
-                ("prelude", self._basis, flags, prelude), lambda: _run([*flags, "-emit-pch", "-o", "-", "-"], prelude)
-            )
-        )
-        action = ["-emit-llvm"] if is_device else ["-S", "-fcuda-include-gpubinary", str(self._folder / "marker")]
+        flags = self._flags(is_device, unit.suffix)
+        action = ["-emit-llvm"] if is_device else ["-S", *files.plain_file_names(self._sources)]
         action += _REPORT_ACCESSES if self._purpose == "check" and not is_device else ()
+        if files.has_device_code(unit):
+            action += [] if is_device else ["-fcuda-include-gpubinary", str(self._folder / "marker")]
+            header, prelude = unit.with_suffix(".device.pch" if is_device else ".host.pch"), self._prelude(unit)
+            precompile = functools.partial(_run, [*flags, "-emit-pch", "-o", "-", "-"], prelude)
+            header.write_bytes(cache.cached(("prelude", self._basis, flags, prelude), precompile))
+            action += ["-include-pch", str(header)]
         folders = [*self._include_words, *(f"-idirafter{each}" for each in self._last_resorts)]
         users = [*(f"-D{each}" for each in self.options.defines), *self.options.common, *folders]
-        result = executable.run([*flags, *action, "-include-pch", header, *users, "-o", "-", unit], cwd=unit.parent)
+        result = executable.run([*flags, *action, *users, "-o", "-", unit], cwd=unit.parent)
         if result.returncode:
             raise clang_error(stages.text_of(result.stderr), self._sources, self._cited)
         return stages.text_of(result.stdout), stages.text_of(result.stderr)
@@ -223,6 +236,9 @@ class Build:
         return f"{index}.o"
 
     def _link(self, compiled: list[Compiled]) -> bytes:
+        for name in (name for each in compiled if each.ptx for name in device_code.undefined(each.ptx)):
+            cure = "If another file does, add -rdc=true, or compile each with -dc."
+            raise CompileError(f"Device code calls {names.spelled(name)}, which its own file does not define. {cure}")
         objects = [self._assemble(each, index, len(compiled), self._folder) for index, each in enumerate(compiled)]
         (self._folder / "runtime.o").write_bytes(cache.cached(("clang runtime", self._basis), self._runtime))
         objects, assemblies = [*objects, "runtime.o"], [each.assembly for each in compiled]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from hpc_magic.ptx import parser
 from hpc_magic.text import without_comments
 
 _LAUNCH = re.compile(r"(< *< *<)[^;{}]*?(> *> *>)\s*\(")
@@ -72,3 +73,9 @@ def annotated(ptx: str, ir: str) -> str:
         directives = f".explicitcluster\n.reqnctapercluster {', '.join(sides)}\n"
         ptx = re.sub(rf"(\.entry {re.escape(entry)}\([^;{{]*)\{{", rf"\1{directives}{{", ptx, count=1)
     return ptx
+
+
+def undefined(ptx: str) -> list[str]:
+    """The C++ functions that are called and have no body. Those of the runtime have plain names."""
+    routines = parser.parse(ptx).routines if ".extern .func" in ptx else {}
+    return [name for name, each in routines.items() if name.startswith("_Z") and not each.read_body]

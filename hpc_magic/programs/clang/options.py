@@ -11,20 +11,8 @@ from hpc_magic.programs.arguments import ABSORBED_LIBRARIES, Arguments
 from hpc_magic.programs.build_log import NeedsNvcc
 
 _IGNORED = {
-    *(
-        "-L",
-        "-x",
-        "-m",
-        "-t",
-        "-maxrregcount",
-        "-Xptxas",
-        "-Xcudafe",
-        "-diag-suppress",
-        "-res-usage",
-        "-g",
-        "-lineinfo",
-    ),
-    *("-ftz", "-prec-div", "-prec-sqrt", "-use_fast_math", "-restrict", "-extra-device-vectorization"),
+    *("-L", "-x", "-m", "-t", "-maxrregcount", "-Xptxas", "-Xcudafe", "-diag-suppress", "-res-usage", "-g"),
+    *("-lineinfo", "-prec-div", "-prec-sqrt", "-restrict", "-extra-device-vectorization"),
     *("-expt-relaxed-constexpr", "-expt-extended-lambda", "-extended-lambda"),
     *("-allow-unsupported-compiler", "-forward-unknown-to-host-compiler"),
 }
@@ -44,6 +32,7 @@ class Options:
     optimisation: str = "-O0"
     is_debug: bool = False
     contracts: bool = True
+    flushes_denormals: bool = False
     wants_openmp: bool = False
 
 
@@ -68,6 +57,8 @@ def read(arguments: Arguments) -> Options:
                 options.optimisation = "-O3" if value == "fast" else f"-O{value}"
             case "-fmad", _:
                 options.contracts = value != "false"
+            case "-ftz" | "-use_fast_math", _:
+                options.flushes_denormals = value != "false"
             case "-G", _:
                 options.is_debug = True
             case "-w", _:

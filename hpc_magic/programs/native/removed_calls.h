@@ -1,7 +1,9 @@
 // Included before every program: what CUDA 13 removed, and courses still use.
 #pragma once
 
+#ifdef __CUDACC__  // A plain C or C++ file may have a dim3 or a min of its own.
 #include <cuda_runtime.h>
+#endif
 
 #if CUDART_VERSION >= 13000
 
