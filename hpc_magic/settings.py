@@ -18,6 +18,11 @@ class Setting:
         """Its text now, which is empty if it is not set."""
         return os.environ.get(self.name, "")
 
+    @property
+    def is_on(self) -> bool:
+        """For a switch."""
+        return self.value not in ("", "0")
+
 
 DEVICE = Setting("HPC_MAGIC_DEVICE", "The default devices, as in `cuda:sim,opencl:1`.")
 CACHE = Setting("HPC_MAGIC_CACHE", "The folder of the compile cache, in place of your own cache folder.")
@@ -29,7 +34,10 @@ SIM_THREADS = Setting(
 SIM_CPU = Setting(
     "HPC_MAGIC_SIM_CPU", "The processor that the simulator makes code for, by LLVM's names, as in `haswell,+avx2`."
 )
-OWN = (DEVICE, CACHE, NVCC, SIM_THREADS, SIM_CPU)
+KEEP_GOING = Setting(
+    "HPC_MAGIC_KEEP_GOING", "With 1, an overrun in other tools' code under emulation is only a warning."
+)
+OWN = (DEVICE, CACHE, NVCC, SIM_THREADS, SIM_CPU, KEEP_GOING)
 
 CUDA_VISIBLE_DEVICES = Setting("CUDA_VISIBLE_DEVICES", "The NVIDIA GPUs that can be seen, in order.")
 CUDA_HOME = Setting("CUDA_HOME", "A CUDA toolkit in which to look for nvcc and the profilers.")

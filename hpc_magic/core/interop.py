@@ -140,6 +140,8 @@ def wrap(array: Any) -> Buffer:
     """A buffer over memory that you own, with no copy: a NumPy, DLPack, CUDA or pyopencl array."""
     if isinstance(array, Buffer):
         return array
+    if isinstance(held := getattr(array, "_buffer", None), Buffer):  # An array of `emulate`'s.
+        return held
     if _is_pyopencl(array):
         return _wrap_pyopencl(array)
     if is_on_device(array):

@@ -8,13 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpc_magic.cudaapi import shapes
-from hpc_magic.errors import ArgumentError, Error, KernelFault, LaunchError, OutOfMemory, TransferError, Unsupported
+from hpc_magic.errors import (
+    ArgumentError,
+    Error,
+    FaultKind,
+    KernelFault,
+    LaunchError,
+    OutOfMemory,
+    TransferError,
+    Unsupported,
+)
 from hpc_magic.programs.places import Addresses, Place
 from hpc_magic.source import Source
 from hpc_magic.text import without_comments
 
 _WARNINGS_SHOWN = 5
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _ILLEGAL_ADDRESS = 2, 700
 _FAULT_CODES = (700, 702, 710, 714, 715, 716, 717, 718, 719)
 _LOSES_DATA = re.compile(r"cuda(?:Memcpy|Memset|Malloc|HostAlloc|Launch|Create\w+Object)|cu(?:blas|rand)(?!Destroy)")
 _SIZE_IN_BYTES = re.compile(r"size|byte|[*/<]", re.IGNORECASE)
@@ -172,7 +181,10 @@ def _kernel_error(record: _Record, source: Source) -> Error:
     line, _, file = record.call.partition(":")
     inside = Place(int(line), file or None)
     lines = [first, f"    {inside.text(source)[:160]}", *explanations]
-    return kind("\n".join(lines + [f"Launched at {record.place}."] * bool(record.place)), inside.line)
+    error = kind("\n".join(lines + [f"Launched at {record.place}."] * bool(record.place)), inside.line)
+    if isinstance(error, KernelFault) and record.code == _ILLEGAL_ADDRESS:
+        error.kind = FaultKind.OUT_OF_BOUNDS
+    return error
 
 
 def _launch_problem(text: str) -> str:

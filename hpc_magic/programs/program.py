@@ -92,9 +92,9 @@ class Program:
             )
         return self.verdict(process.follow(child, _limited(write)))
 
-    def run_attached(self, command_line: Sequence[str]) -> int:
+    def run_attached(self, command_line: Sequence[str], keeps_going: bool) -> int:
         """Run it on the simulator with this process's own input, output and interrupts. Returns its exit status."""
-        (self.folder / "request").write_bytes(pickle.dumps(self.request(list(command_line), None)))
+        (self.folder / "request").write_bytes(pickle.dumps(self.request(list(command_line), None, keeps_going)))
         with start_python(hosting.__name__, str(self.folder / "request")) as child:
             try:
                 return child.wait()

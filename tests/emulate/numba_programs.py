@@ -266,6 +266,36 @@ def test_an_overrun_names_the_python_line_and_the_array():
 
 
 @emulated
+def test_an_overrun_can_be_let_pass(monkeypatch):
+    out = np.ones(8)
+    with pytest.raises(hpc.KernelFault, match="HPC_MAGIC_KEEP_GOING=1"):
+        unguarded[1, 8](out, np.full(5, 2.0))
+    monkeypatch.setenv("HPC_MAGIC_KEEP_GOING", "1")
+    with pytest.warns(hpc.KernelWarning, match=r"(?s)reads source\[5\].*out\[i\] = source\[i\].*such reads give 0"):
+        unguarded[1, 8](out, np.full(5, 2.0))
+    assert out.tolist() == [2] * 5 + [0] * 3
+    with pytest.raises(hpc.KernelFault):
+        hpc.kernel(unguarded)[1, 8](out, np.ones(5)).wait()
+
+
+def test_any_object_can_lend_device_memory():
+    class Lender:
+        def __init__(self, interface):
+            self.__cuda_array_interface__ = interface
+
+    cupy = pytest.importorskip("cupy")
+    numbas, theirs = cuda.to_device(np.ones((2, 4), "f4")), cupy.ones(4, "f4")
+    described = numbas[:, 1].__cuda_array_interface__
+    assert (described["shape"], described["strides"], described["typestr"]) == ((2,), (16,), "<f4")
+    assert described["data"][0] == cupy.asarray(numbas).__cuda_array_interface__["data"][0] + 4
+    twice[1, 2](Lender(described))
+    cupy.asarray(Lender(described))[0] += 1
+    by_pointer = {"shape": (2,), "typestr": "<f4", "data": (theirs.data.ptr + 4, False), "version": 2}
+    twice[1, 2](cuda.from_cuda_array_interface(by_pointer, owner=theirs))
+    assert numbas.copy_to_host()[:, 1].tolist() == [3, 2] and theirs.get().tolist() == [1, 2, 2, 1]
+
+
+@emulated
 def test_our_buffers_are_device_arrays():
     buffer = hpc.array(np.ones(4, "f4"))
     twice[1, 4](buffer)
@@ -293,8 +323,6 @@ def test_what_is_lacking_or_wrong_is_named():
         typed[1, 1](on_device)
     with pytest.raises(hpc.Unsupported, match="get_ipc_handle"):
         on_device.get_ipc_handle()
-    with pytest.raises(hpc.Unsupported, match="__cuda_array_interface__"):
-        _ = on_device.__cuda_array_interface__
     with pytest.raises(hpc.Unsupported, match="negative step"):
         twice[1, 4](on_device[::-1])
     for shape in ((0, 32), (1, 2048), (1, 32, 0, 50_000)):

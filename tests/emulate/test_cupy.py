@@ -1,6 +1,7 @@
 """CuPy's rules. With an NVIDIA GPU and CuPy installed, each test of `cp` runs on the real one too."""
 
 import copy
+import ctypes
 import importlib.util
 import pickle
 import subprocess
@@ -344,7 +345,12 @@ def test_what_is_lacking_is_named():
         assert not hasattr(owner, name)
         with pytest.raises(hpc.Unsupported, match=name):
             getattr(owner, name)
-    assert not hasattr(ours.ones(1), "__cuda_array_interface__")
+
+
+def test_a_library_that_follows_an_arrays_address_finds_its_values():
+    array = ours.arange(4, dtype="i4")[2:]
+    assert ctypes.c_int.from_address(array.__cuda_array_interface__["data"][0]).value == 2
+    assert hpc.array(array).tolist() == [2, 3]
 
 
 def test_the_usual_imports_are_rerouted():

@@ -71,6 +71,12 @@ def test_an_executable_takes_arguments_and_input_and_gives_its_status(folder):
     assert (done.stdout, done.returncode) == ("40\n", 7) and "simulator" in done.stderr
 
 
+def test_an_overrun_stops_the_program_unless_it_is_let_pass(folder):
+    stopped, going = shell(folder, "./scale 5"), shell(folder, "HPC_MAGIC_KEEP_GOING=1 ./scale 5")
+    assert "KernelFault" in stopped.stderr and "HPC_MAGIC_KEEP_GOING=1" in stopped.stderr
+    assert going.stdout == "8\n" and "reads x[4]" in going.stderr and "KernelFault" not in going.stderr
+
+
 def test_a_launch_error_that_it_ignores_is_reported(folder):
     done = shell(folder, "nvcc -run scale.cu --run-args 2048")
     assert (done.stdout, done.returncode) == ("4\n", 0)

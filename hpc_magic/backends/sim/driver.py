@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import struct
 from collections import deque
@@ -86,6 +87,8 @@ class SimDriver(Driver):
         self.spec = spec
         self.default_stream = object()
         self.machine = Machine()
+        self.overruns: list[KernelFault] | None = None
+        """While it is a list, new launches skip their overruns, and each leaves its first one here."""
         self._fifo = Fifo()
         self._printed: deque[tuple[str, int]] = deque()
         self._room = MAX_OUTPUT_BYTES
@@ -183,7 +186,8 @@ class SimDriver(Driver):
             if has_textures:
                 values = tuple(map(self._as_texture, values, layouts))
             packed = pack(*[value.address if isinstance(value, Pointer) else value for value in values])
-            job = self.machine.job(order, packed, {starts[index]: values[index] for index in local})
+            ordered = order if self.overruns is None else dataclasses.replace(order, keeps_going=True)
+            job = self.machine.job(ordered, packed, {starts[index]: values[index] for index in local})
             writes = [] if dry else [values[index].memory for index in written] + program.writable
             self._fifo.put(Command(functools.partial(self._run, job, values, instead), writes, job))
 
@@ -205,6 +209,8 @@ class SimDriver(Driver):
             fault._scene = job.scene(most=_BYTES_KEPT_OF_A_FAULT)
             raise
         finally:
+            if job.overrun and self.overruns is not None:
+                self.overruns.append(job.overrun)
             text = job.output
             kept = text if len(text) <= self._room else text[: text.rfind("\n", 0, self._room) + 1]
             self._room = self._room - len(text) if kept is text else 0

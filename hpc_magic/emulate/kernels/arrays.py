@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.dtypes import plain_dtype, plain_shape
-from hpc_magic.emulate.kernels.memory import Allocation, Pointer, buffer_over, bytes_of
+from hpc_magic.emulate.kernels.memory import Allocation, Pointer, address_of, buffer_over, bytes_of
 from hpc_magic.emulate.kernels.namespaces import Partial
 from hpc_magic.errors import ArgumentError
 
@@ -54,12 +54,30 @@ class DeviceArray(Partial):
 
     @classmethod
     def _sharing(cls, foreign: Any) -> Self:
-        """An array over the memory of a buffer, or of another library's array that has one."""
+        """An array over the memory of a buffer, a pointer, or another library's array."""
         if isinstance(foreign, DeviceArray):
             return cls._over(foreign._layout, foreign._allocation)
-        buffer, array = getattr(foreign, "_buffer", foreign), object.__new__(cls)
+        if not isinstance(foreign, Buffer | Pointer):
+            return cls._described_by(foreign.__cuda_array_interface__, foreign)
+        buffer, array = foreign._buffer if isinstance(foreign, Pointer) else foreign, object.__new__(cls)
         array._place(buffer.shape, buffer.dtype, Pointer.to(buffer), None, "C")
         return array
+
+    @classmethod
+    def _described_by(cls, interface: Mapping[str, Any], owner: object) -> Self:
+        array, address = object.__new__(cls), interface["data"][0]
+        dtype = np.dtype(interface["descr"] if interface["typestr"][1] == "V" else interface["typestr"])
+        pointer = Pointer.to(address) if all(interface["shape"]) else None
+        array._place(interface["shape"], dtype, pointer, interface.get("strides"), "C")
+        array.base = owner
+        return array
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """It has the host's address, since a library that followed the simulator's would crash."""
+        address = address_of(Pointer(self._allocation, self._offset)._buffer, for_host=True) if self.size else 0
+        described = {name: self._values.__array_interface__[name] for name in ("shape", "typestr", "descr", "strides")}
+        return {**described, "data": (address, False), "stream": None, "version": 3}
 
     @property
     def _values(self) -> NDArray[Any]:
@@ -104,8 +122,8 @@ class DeviceArray(Partial):
 
 
 def is_on_device(value: object) -> bool:
-    """Whether it is a buffer, or any stand-in's array or pointer."""
-    return isinstance(value, Buffer | DeviceArray | Pointer) or hasattr(value, "_buffer")
+    """Whether it is a buffer, a stand-in's pointer, or any library's device array."""
+    return isinstance(value, Buffer | DeviceArray | Pointer) or hasattr(value, "__cuda_array_interface__")
 
 
 def host_array_refused(kind: type[DeviceArray], value: object) -> TypeError:

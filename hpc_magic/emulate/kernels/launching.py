@@ -10,14 +10,20 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from hpc_magic import settings
+from hpc_magic.backends.sim.driver import SimDriver
 from hpc_magic.compilers import for_simulator
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.kernel import Kernel
+from hpc_magic.core.launch import Launch
+from hpc_magic.core.locking import lock
 from hpc_magic.core.textures import Texture
 from hpc_magic.cudaapi.shapes import DEFAULT_MAX_SHARED
+from hpc_magic.cudaapi.status import SKIPPED
 from hpc_magic.emulate import watching
 from hpc_magic.emulate.kernels.arrays import DeviceArray
-from hpc_magic.emulate.kernels.memory import address_of, buffer_at, buffer_over, simulator
+from hpc_magic.emulate.kernels.memory import Pointer, address_of, buffer_at, buffer_over, simulator
+from hpc_magic.emulate.overruns import with_way_out
 from hpc_magic.errors import ArgumentError, KernelFault, LaunchError, warn
 from hpc_magic.signature import CType, Parameter
 from hpc_magic.simulator import target
@@ -45,7 +51,7 @@ class Launcher:
     def run(
         self, grid: Sequence[int], block: Sequence[int], shared_bytes: int, args: Sequence[Argument | Sampled]
     ) -> None:
-        """Launch and wait, so that a fault is raised at the user's call and NumPy finds the results."""
+        """Launch and wait."""
         name, wanted = self.kernel.name, len(self.parameters)
         if len(args) != wanted:
             mistake = f"{name}({', '.join(map(str, self.parameters))}) takes {wanted} arguments, but got {len(args)}."
@@ -58,16 +64,7 @@ class Launcher:
                 f"{self.max_dynamic_shared}. Raise its attribute max_dynamic_shared_size_bytes first."
             )
         values = [_converted(name, *pair) for pair in zip(self.parameters, args, strict=False)]
-        try:
-            launch = self.kernel[whole_numbers(grid, "grid"), whole_numbers(block, "block"), shared_bytes]
-            watching.before(launch, values)
-            launch(*values)
-            simulator().synchronize()
-        except KernelFault as fault:
-            # No editor numbers the lines of a Python string, or of a generated kernel.
-            if fault.line and (line := self.kernel.module._source.line(fault.line)):
-                fault.args = (f"{fault}\nLine {fault.line} of the kernel's source is: {line.strip()}",)
-            raise
+        run_to_its_end(self.kernel[whole_numbers(grid, "grid"), whole_numbers(block, "block"), shared_bytes], values)
 
     def attributes(self) -> dict[str, int]:
         """What `cuFuncGetAttribute` reports, by the names that both libraries use."""
@@ -89,6 +86,31 @@ class Launcher:
         }
 
 
+def run_to_its_end(launch: Launch, values: Sequence[Any]) -> None:
+    """Waiting has a fault raised at the user's own call, and lets NumPy find the results."""
+    watching.before(launch, values)
+    overruns: list[KernelFault] = []
+    with lock, simulator()._calls as driver:
+        assert isinstance(driver, SimDriver)
+        driver.overruns = overruns if settings.KEEP_GOING.is_on else None
+    try:
+        launch(*values)
+        simulator().synchronize()
+    except KernelFault as fault:
+        fault.args = (with_way_out(fault, _with_its_line(fault, launch)),)
+        raise
+    finally:
+        driver.overruns = None
+    for overrun in overruns:
+        warn(f"{_with_its_line(overrun, launch)}\n{SKIPPED}")
+
+
+def _with_its_line(fault: KernelFault, launch: Launch) -> str:
+    """No editor numbers the lines of a Python string, of a generated kernel, or from a decorator."""
+    line = fault.place and launch.kernel.module._source.line(fault.place.line, fault.place.file)
+    return f"{fault}\nThat line is: {line.strip()}" if line else str(fault)
+
+
 def whole_numbers(sizes: Sequence[Any], what: str) -> tuple[int, ...]:
     """A float is refused, even a whole one."""
     try:
@@ -101,6 +123,8 @@ def whole_numbers(sizes: Sequence[Any], what: str) -> tuple[int, ...]:
 
 def memory_of(value: Any) -> Buffer:
     """What a kernel gets for anything on the device: a pointer to its first element, whatever its strides."""
+    if not isinstance(value, Buffer | Pointer | DeviceArray):
+        value = DeviceArray._sharing(value)
     if not isinstance(value, DeviceArray) or (value.ndim and value.flags.c_contiguous):
         buffer: Buffer = getattr(value, "_buffer", value)
         return buffer

@@ -21,7 +21,8 @@ from hpc_magic.simulator.memory import zeroed
 
 UNTYPED = np.dtype("V1")
 _POOL_UNIT = 512
-_addressed: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
+_addressed: weakref.WeakKeyDictionary[Storage, tuple[int, int]] = weakref.WeakKeyDictionary()
+"""Where each allocation whose address was asked for starts: for kernels, and for the host."""
 
 
 @functools.cache
@@ -29,7 +30,7 @@ def simulator() -> Device:
     """The one device of the stand-ins."""
     device = registry.device("cuda:sim")
     if device.isolated:
-        raise Unsupported('CuPy and PyCUDA need the simulator in this process: hpc.device("cuda:sim", isolate=False).')
+        raise Unsupported('Emulation needs the simulator in this process: hpc.device("cuda:sim", isolate=False).')
     return device
 
 
@@ -40,16 +41,17 @@ def buffer_over(storage: Storage, start: int, shape: tuple[int, ...], dtype: np.
     return buffer
 
 
-def address_of(buffer: Buffer) -> int:
-    """Where kernels see it. `buffer_at` leads back."""
+def address_of(buffer: Buffer, for_host: bool = False) -> int:
+    """Where kernels see it, or where it really lies. `buffer_at` leads back from both."""
     with lock:
-        _addressed[buffer._storage] = buffer._storage.bring(simulator(), "its address").memory.window.address
-    return _addressed[buffer._storage] + buffer._start
+        window = buffer._storage.bring(simulator(), "its address").memory.window
+    _addressed[buffer._storage] = window.address, window.host
+    return int(window.host if for_host else window.address) + buffer._start
 
 
 def buffer_at(address: int) -> Buffer:
     """All of an allocation from this address on."""
-    for storage, start in _addressed.items():
+    for storage, start in ((storage, start) for storage, starts in _addressed.items() for start in starts):
         if start <= address < start + storage.nbytes and not storage.freed:
             return buffer_over(storage, address - start, (start + storage.nbytes - address,), UNTYPED)
     raise ArgumentError(

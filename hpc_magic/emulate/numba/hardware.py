@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NoReturn, Self
@@ -14,22 +13,17 @@ import numpy as np
 from cuda.bindings.driver import CUdevice_attribute
 from numba.cuda.cudadrv import driver
 
-from hpc_magic.core import creation, registry
+from hpc_magic.core import creation
 from hpc_magic.core.buffer import Buffer
-from hpc_magic.core.device import Device
 from hpc_magic.emulate.kernels import queries
+from hpc_magic.emulate.kernels.memory import simulator
 from hpc_magic.emulate.kernels.namespaces import Lacking
 from hpc_magic.emulate.numba.memory import HostMemory, Memory, host_bytes
-from hpc_magic.errors import ArgumentError
 from hpc_magic.simulator.target import COMPUTE_CAPABILITY
 
 
 def lacking(name: str) -> Lacking:
     return Lacking(f"hpc_magic's simulator does not have Numba's `{name}`. Leave it out, or run this on a GPU.")
-
-
-def simulator() -> Device:
-    return registry.device("cuda:sim")
 
 
 class Stream:
@@ -61,31 +55,22 @@ class Stream:
         return f"<CUDA stream {self.handle} on the simulator>"
 
 
-class Event:
+class Event(queries.Stamp):
     """Its times are this machine's."""
 
+    query = queries.Waitable._is_done
+
     def __init__(self, timing: bool) -> None:
-        self._timing = timing
-        self._seconds: float | None = None
+        self._is_timed = timing
 
     def record(self, stream: object = 0) -> None:
-        simulator().synchronize()
-        self._seconds = time.perf_counter()
-
-    def query(self) -> bool:
-        return True
-
-    def synchronize(self) -> None:
-        """`record` has waited."""
+        self._record()
 
     def wait(self, stream: object = 0) -> None:
         """`record` has waited."""
 
     def elapsed_time(self, evtend: Event) -> float:
-        """In milliseconds."""
-        if self._seconds is None or evtend._seconds is None or not (self._timing and evtend._timing):
-            raise ArgumentError("A time needs two events with timing=True, each after its record().")
-        return (evtend._seconds - self._seconds) * 1000
+        return self._milliseconds_until(evtend)
 
 
 class Gpu:
@@ -138,8 +123,7 @@ class Context:
         return Memory(host_bytes(owner, size))
 
     def get_memory_info(self) -> Any:
-        free = simulator().memory_free or 0
-        return driver.MemoryInfo(free=free, total=free + simulator().memory_used)
+        return driver.MemoryInfo(*queries.memory_info())
 
     def create_stream(self) -> Stream:
         return Stream()

@@ -14,8 +14,9 @@ from numba.cuda.cudadrv import devicearray
 from hpc_magic.backend import Dim3
 from hpc_magic.core.kernel import Kernel
 from hpc_magic.cudaapi.shapes import DEFAULT_MAX_SHARED
-from hpc_magic.emulate import watching
-from hpc_magic.emulate.numba import exceptions, hardware, memory, passing
+from hpc_magic.emulate.kernels.launching import run_to_its_end
+from hpc_magic.emulate.kernels.memory import simulator
+from hpc_magic.emulate.numba import exceptions, memory, passing
 from hpc_magic.emulate.numba.translation import Translation
 from hpc_magic.errors import ArgumentError, LaunchError
 from hpc_magic.simulator import module as simulated
@@ -34,7 +35,7 @@ def bind(made: Any) -> None:
         "launch_bounds": made.launch_bounds,
     }
     translation = Translation(made.py_func, tuple(made.argtypes), options)
-    made.hpc_kernel = translation.kernel(made, hardware.simulator())
+    made.hpc_kernel = translation.kernel(made, simulator())
 
 
 def launch(made: Any, args: Sequence[Any], griddim: Dim3, blockdim: Dim3, stream: Any = 0, sharedmem: int = 0) -> None:
@@ -49,9 +50,7 @@ def launch(made: Any, args: Sequence[Any], griddim: Dim3, blockdim: Dim3, stream
         for extension in reversed(made.extensions):
             kind, value = extension.prepare_args(kind, value, stream=stream, retr=copies_back)
         values += passing.values(kind, _on_device(kernel, kind, value, copies_back))
-    shaped = kernel[tuple(griddim), tuple(blockdim), sharedmem]
-    watching.before(shaped, values)
-    shaped(*values).wait()
+    run_to_its_end(kernel[tuple(griddim), tuple(blockdim), sharedmem], values)
     if made.debug:
         exceptions.raise_recorded(kernel.module, made.call_helper)
     for copy_back in copies_back:
@@ -102,7 +101,7 @@ def _require_declared_type(kernel: Kernel, kind: Any, array: Any) -> None:
 
 def loaded(made: Any) -> simulated.Kernel:
     """The simulator's own kernel, which knows what it uses."""
-    program, signature = made.hpc_kernel._compiled_for(hardware.simulator())
+    program, signature = made.hpc_kernel._compiled_for(simulator())
     kernel: simulated.Kernel = program.handle.module.kernels[signature.entry]
     return kernel
 

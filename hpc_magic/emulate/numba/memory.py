@@ -11,6 +11,8 @@ from numba.cuda.cudadrv import devicearray, driver
 from hpc_magic.backend import Bytes
 from hpc_magic.core import interop
 from hpc_magic.core.buffer import Buffer
+from hpc_magic.emulate.kernels.arrays import DeviceArray, is_on_device
+from hpc_magic.emulate.kernels.memory import Allocation
 from hpc_magic.emulate.numba import passing
 from hpc_magic.emulate.numba.passing import Strided
 from hpc_magic.errors import ArgumentError, Unsupported
@@ -114,19 +116,37 @@ class _OnGpu:
 
 
 def as_device_array(value: Any) -> Any:
-    """Numba's array over the memory of one of ours. Other values stay as they are."""
+    """Numba's array over the memory of another library's. Other values stay as they are."""
     if type(value) is tuple:
         return tuple(map(as_device_array, value))
-    if (array := passing.of_ours(value)) is None:
+    if isinstance(value, devicearray.DeviceNDArrayBase) or not is_on_device(value):
         return value
+    array = passing.of_ours(value) or passing.of_ours(DeviceArray._sharing(value))
+    assert array is not None
     assert isinstance(array.data, Buffer)
     data = Memory(passing.retyped(array.data, (array.data.nbytes,), _BYTE))
     return devicearray.DeviceNDArray(array.shape, array.strides, array.dtype, gpu_data=data)
 
 
 def buffer_of(array: Any) -> Buffer:
-    """What our CuPy and PyCUDA take in place of `__cuda_array_interface__`."""
+    """What hpc_magic's own kernels take."""
     data = strided(array).data
     if not (array.is_c_contiguous() and isinstance(data, Buffer)):
         raise Unsupported("Only a Numba device array in C order, and not empty, can be shared here. Pass a copy.")
     return passing.retyped(data, array.shape, array.dtype)
+
+
+def interface_of(array: Any) -> dict[str, Any]:
+    """The `__cuda_array_interface__` of one of Numba's arrays."""
+    if "hpc_twin" not in vars(array):  # It keeps host memory known to the simulator.
+        data, shape, strides, dtype = strided(array)
+        allocation = Allocation(data) if isinstance(data, np.ndarray) else Allocation.under(data)
+        start = 0 if isinstance(data, np.ndarray) else data._start
+        array.hpc_twin = DeviceArray._over(np.ndarray(shape, dtype, allocation.data, start, strides), allocation)
+    interface: dict[str, Any] = array.hpc_twin.__cuda_array_interface__
+    return interface
+
+
+def from_interface(desc: dict[str, Any], owner: object = None, sync: bool = True) -> Any:
+    """In place of `cuda.from_cuda_array_interface`."""
+    return as_device_array(DeviceArray._described_by(desc, owner))

@@ -11,7 +11,9 @@ from numba import cuda
 from numba.cuda import api, codegen, dispatcher
 from numba.cuda.cudadrv import devicearray, devices, driver
 
-from hpc_magic.emulate.numba import hardware, hooks, launching, memory, passing
+from hpc_magic.emulate.kernels import queries
+from hpc_magic.emulate.kernels.arrays import is_on_device
+from hpc_magic.emulate.numba import hardware, hooks, launching, memory
 from hpc_magic.errors import ArgumentError
 
 _THREADS_OF_FORALL = 256
@@ -36,8 +38,7 @@ def _refusing(name: str) -> Callable[..., NoReturn]:
 
 
 def _device(number: int | None = 0) -> hardware.Gpu:
-    if number:
-        raise ArgumentError(f"There is no device {number}: the simulator is one device, number 0.")
+    queries.require_device(number or 0)
     return hardware.context.device
 
 
@@ -59,10 +60,9 @@ def _replace_driver() -> None:
 def _replace_memory() -> None:
     for copy in (memory.host_to_device, memory.device_to_host, memory.device_to_device, memory.device_memset):
         setattr(driver, copy.__name__, copy)
-    # Another library would take a simulated address for a GPU's.
-    for name in ("__cuda_array_interface__", "device_ctypes_pointer"):
-        setattr(devicearray.DeviceNDArrayBase, name, property(_refusing(name)))
-    cuda.from_cuda_array_interface = api.from_cuda_array_interface = _refusing("from_cuda_array_interface")
+    devicearray.DeviceNDArrayBase.__cuda_array_interface__ = property(memory.interface_of)
+    devicearray.DeviceNDArrayBase.device_ctypes_pointer = property(_refusing("device_ctypes_pointer"))
+    cuda.from_cuda_array_interface = api.from_cuda_array_interface = memory.from_interface
     cuda.open_ipc_array = api.open_ipc_array = _refusing("open_ipc_array")
 
 
@@ -90,15 +90,11 @@ def _accept_our_arrays() -> None:
     dispatcher.CUDADispatcher.typeof_pyval = lambda self, value: type_of(self, convert(value))
     devicearray.auto_device = lambda obj, *args, **named: auto_device(convert(obj), *args, **named)
     devicearray.DeviceNDArray._buffer = property(memory.buffer_of)
-    cuda.is_cuda_array = api.is_cuda_array = _is_cuda_array
+    cuda.is_cuda_array = api.is_cuda_array = is_on_device
     cuda.as_cuda_array = api.as_cuda_array = _as_cuda_array
 
 
-def _is_cuda_array(obj: Any) -> bool:
-    return isinstance(obj, devicearray.DeviceNDArrayBase) or passing.of_ours(obj) is not None
-
-
 def _as_cuda_array(obj: Any, sync: bool = True) -> Any:
-    if not _is_cuda_array(obj):
+    if not is_on_device(obj):
         raise ArgumentError(f"A {type(obj).__name__} is not in device memory. Copy it there with cuda.to_device.")
     return memory.as_device_array(obj)

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 @functools.cache
 def adapt(shell: InteractiveShell) -> None:
     """`!command`, `lines = !command`, `%%bash` and `%%sh`."""
-    expand, getoutput = shell.var_expand, shell.getoutput
+    expand: Callable[..., str] = shell.var_expand
+    getoutput: Callable[..., Any] = shell.getoutput
 
     def expand_and_adapt(command: str, depth: int = 0, **named: Any) -> str:
         scripts.put_first_on_path()

@@ -92,6 +92,7 @@ class _Guest(library.Library):
             device_name=device.name,
             device_memory=device.memory,
             architecture=architecture.simulated(product.units),
+            keeps_going=settings.KEEP_GOING.is_on,
         )
         if asked := watching.request():
             text = f"The kernels of {path.name} were not watched. Link its sources into the program, with nvcc."

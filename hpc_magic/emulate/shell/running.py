@@ -11,6 +11,7 @@ from typing import Any
 from hpc_magic import settings
 from hpc_magic.core import registry
 from hpc_magic.emulate import watching
+from hpc_magic.emulate.overruns import with_way_out
 from hpc_magic.emulate.shell import products, scripts
 from hpc_magic.errors import ArgumentError, Unsupported
 from hpc_magic.hardware import gpus
@@ -55,13 +56,13 @@ def _run(command: Sequence[str], observe: str | None = None, gpu: Gpu | None = N
     with built(found[0].units, arguments, registry.device("cuda:sim"), observe, gpu, attached=True) as program:
         if program.reads_input and os.isatty(0):
             say(f"[It reads its input. Jupyter's ! cannot take typing: there, write !echo 1 2 | {command[0]}]")
-        status = program.run_attached(command)
+        status = program.run_attached(command, settings.KEEP_GOING.is_on)
         verdict, results = program.verdict(status), program.results()
     for warning in verdict.warnings:
         say(f"warning: {warning}")
     ending = verdict.error.returncode if isinstance(verdict.error, ProgramError) else 0
     if verdict.error is not None and not (ending > 0 or ending == -_CLOSED_PIPE):
-        say(f"{type(verdict.error).__name__}: {verdict.error}")
+        say(with_way_out(verdict.error, f"{type(verdict.error).__name__}: {verdict.error}"))
     if isinstance(verdict.error, Unsupported):
         return 1, results
     return scripts.shell_status(status), results
