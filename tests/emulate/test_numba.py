@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from hpc_magic.emulate.numba import require_numba_cuda
+
 WITHOUT = """
 import importlib.util, sys
 from hpc_magic.emulate import imports
@@ -33,3 +35,13 @@ def test_unchanged_programs():
 
 def test_a_missing_numba_says_how_to_install_it():
     assert "Numba's CUDA kernels need numba-cuda. Run: pip install" in output_of("-c", WITHOUT)
+
+
+@pytest.mark.skipif(find_spec("numba_cuda") is None, reason="needs the numba extra")
+@pytest.mark.parametrize("version", ["0.21.3", "0.31.0"])
+def test_an_untested_numba_is_refused_with_a_cure(version, tmp_path, monkeypatch):
+    (tmp_path / f"numba_cuda-{version}.dist-info").mkdir()
+    (tmp_path / f"numba_cuda-{version}.dist-info/METADATA").write_text(f"Name: numba-cuda\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ImportError, match=f"0.22 to 0.30, and this is {version}. Run pip install"):
+        require_numba_cuda()

@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,10 @@ from hpc_magic.errors import DeviceUnavailable
 
 if TYPE_CHECKING:
     from hpc_magic.core.kernel import Kernel
+
+_OLDEST, _NEWEST = (0, 22), (0, 30)
+"""Without a driver, Numba's public compiler refuses any kernel that calls a device function, and it has no public way
+to launch. So we replace inner parts of it, which another version may have changed."""
 
 
 class NumbaMissing(DeviceUnavailable, ImportError):
@@ -25,6 +30,13 @@ def require_numba_cuda() -> None:
     """Numba's own, older `numba.cuda` will not do."""
     if importlib.util.find_spec("numba_cuda") is None:
         raise NumbaMissing(f"Numba's CUDA kernels need numba-cuda. Run: {installing.install_command('numba')}")
+    version = importlib.metadata.version("numba-cuda")
+    if not _OLDEST <= tuple(map(int, version.split(".")[:2])) <= _NEWEST:
+        tested = " to ".join(f"{major}.{minor}" for major, minor in (_OLDEST, _NEWEST))
+        raise NumbaMissing(
+            f"hpc_magic works with numba-cuda {tested}, and this is {version}. "
+            f"Run {installing.install_command('numba')}, and restart the kernel."
+        )
 
 
 def install() -> None:
