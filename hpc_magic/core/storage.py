@@ -38,7 +38,9 @@ class Transfer:
 
 
 _WHY_PARTIAL = "a launch that failed or was stopped may have written only some of it."
-PARTIAL = f"{_WHY_PARTIAL} Run the launch again on the whole buffer, or `fill()` or `write()` all of it."
+PARTIAL = (
+    f"{_WHY_PARTIAL} Run the launch again on the whole buffer, or overwrite all of it, as `fill()` and `write()` do."
+)
 
 
 class Storage:

@@ -62,7 +62,7 @@ def bad_access(kernel: Kernel, kind: int, spot: Spot, address: int, binding: Bin
             f"{verb} {size} bytes at byte {offset} of {array.name or 'local memory'}, a misaligned address. "
             f"An access of {size} bytes needs an address that is a multiple of {size}"
         )
-    return f"{verb} {outside(bound.region, array, offset, size)}"
+    return f"{verb} {outside(bound.region, array, offset, size, kernel.module.code.source.written_in)}"
 
 
 def in_cluster(address: int, bound: Bound | None, size: int) -> str:
@@ -98,7 +98,7 @@ def _not_device_memory(address: int) -> str:
     return "is not device memory. A kernel cannot use a host pointer, or one that was never set"
 
 
-def outside(region: Region, array: Declared, offset: int, size: int) -> str:
+def outside(region: Region, array: Declared, offset: int, size: int, language: str = "cuda") -> str:
     """The element that an access out of bounds is to, and the array's length."""
     if not array.name:
         return f"byte {offset} of its local arrays, which have {region.nbytes} bytes"
@@ -108,6 +108,8 @@ def outside(region: Region, array: Declared, offset: int, size: int) -> str:
     index = max(offset // item, count) if offset >= 0 else offset // item
     length = f"{count} element{'s' * (count != 1)}" + ("" if array.itemsize else f" of {item} byte{'s' * (item != 1)}")
     text = f"{array.name}[{index}]; {array.name} has {length}"
+    if region.space == "shared" and not region.nbytes and language == "python":
+        return f"{text}. Give its size in bytes, as in Numba's k[blocks, threads, 0, size]"
     if region.space == "shared" and not region.nbytes:
         return f"{text}. Give the size of `extern __shared__` memory as the launch's third number, in bytes"
     return text

@@ -325,7 +325,7 @@ def test_what_is_lacking_or_wrong_is_named():
         on_device.get_ipc_handle()
     with pytest.raises(hpc.Unsupported, match="negative step"):
         twice[1, 4](on_device[::-1])
-    for shape in ((0, 32), (1, 2048), (1, 32, 0, 50_000)):
+    for shape in ((0, 32), (1, 2048), (1, 32, 0, 50_000), (1, 32, 128)):
         with pytest.raises(hpc.LaunchError):
             twice[shape](on_device)
 

@@ -75,6 +75,21 @@ def test_check_names_pythons_lines_and_arrays():
     assert "tile" in race._repr_html_()
 
 
+def test_check_finds_an_index_that_leaves_its_axis():
+    @cuda.jit
+    def pair(out, a, step):
+        i, j = cuda.grid(2)
+        out[i, j] = a[i, j + step]
+        out[i][j] += a[i, 3:].size
+
+    launch, out, a = hpc.kernel(pair)[1, (3, 3)], np.zeros((4, 3)), np.ones((4, 3))
+    assert launch.check(out, a, 0).ok and launch.check(out, a, -3).ok
+    (finding,) = launch.check(out, a, 1).findings
+    assert (finding.kind, finding.line) == ("out-of-bounds", 4)
+    assert "uses the index 3 on an axis of 3 elements, and so reaches a[3]" in finding.message
+    assert "index -4 on an axis of 3" in repr(hpc.kernel(pair)[1, (2, 1)].check(out, a, -4))
+
+
 def test_only_a_written_return_excuses_a_thread_from_a_barrier():
     @cuda.jit
     def wait(x, staying, waiting):

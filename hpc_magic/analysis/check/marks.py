@@ -17,6 +17,8 @@ def leave_row(check: Check, step: Step, warp: int, mask: int, details: Lanes) ->
     for lane in lanes(mask & ~details.outside):
         found = hit(check, INNER_OVERRUN, step.origin, 0, details.region[lane], 0, 32 * warp + lane)
         found.offset, found.address, found.size = details.offset[lane], details.value[lane] // step.size, step.count
+        if not step.count:
+            found.address, found.size = details.value[lane] >> 32, details.value[lane] & 0xFFFFFFFF
 
 
 def use_unset(check: Check, step: Step, warp: int, mask: int, details: Lanes, only_copies: int) -> None:

@@ -31,7 +31,7 @@ _WORDS = {
         "barrier": "cuda.syncthreads()",
         "atomic": "cuda.atomic.add",
         "fence": "cuda.threadfence()",
-        "dynamic": "Its size is the launch's bytes of shared memory.",
+        "dynamic": "Its size in bytes is the fourth number in Numba's brackets, and the third in hpc.kernel's.",
     },
     "opencl": {
         "barrier": "barrier({flag})",
@@ -64,7 +64,7 @@ def explain(subject: Subject, cures: Cures, group: list[Occurrence]) -> tuple[st
     if state.SKIPPED_BARRIER <= first.kind <= state.ABSENT_SOURCE:
         return *(_barrier if first.kind <= state.DEADLOCK else _mask)(subject, first), first
     if first.kind == state.INNER_OVERRUN:
-        problem, cure = _inner_overrun(first)
+        problem, cure = _inner_overrun(subject, first)
         return f"{subject.thread_name(first.block, first.thread)} {problem}.", cure, first
     group = [each for each in group if each.kind != state.INNER_OVERRUN]
     tell = {state.MISALIGNED: _misaligned, state.UNSET: _unset, state.CONST_WRITE: _const}
@@ -164,10 +164,12 @@ def _write_only(subject: Subject, each: Occurrence) -> tuple[str, str]:
     return f"{each.origin.verb} {each.element}, but {each.array.name} was made with CL_MEM_WRITE_ONLY", cure
 
 
-def _inner_overrun(each: Occurrence) -> tuple[str, str]:
+def _inner_overrun(subject: Subject, each: Occurrence) -> tuple[str, str]:
     """The hit's `address` is the index, and its `size` the extent."""
     array, index = each.array, f"uses the index {each.address}"
     cure = f"Keep that index from 0 to {each.size - 1}, or make room for more."
+    if subject.source.written_in == "python":
+        return f"{index} on an axis of {each.size} elements, and so reaches {each.element}", cure
     if array is None or not array.name:
         return f"{index} in a local variable's array of {each.size} elements", cure
     if array.ctype is None or array.ctype.kind == "struct":

@@ -82,7 +82,10 @@ class Step(Struct):
     action: int
     """A mark: what it tells of."""
     count: int
-    """An INDEX mark: the row's elements. `size` is then what each adds to the mark's value."""
+    """An INDEX mark: the row's elements. `size` is then what each adds to the mark's value.
+
+    With 0, the value's low half is the row's elements, and its high half the index.
+    """
 
 
 class Area(Struct):

@@ -34,6 +34,7 @@ def _part(name: str) -> property:
 class ndarray(DeviceArray):
     """An array on the simulator."""
 
+    __module__ = "cupy"
     _upload = "cupy.asarray(...)"
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]

@@ -88,6 +88,7 @@ class Launcher:
 
 def run_to_its_end(launch: Launch, values: Sequence[Any]) -> None:
     """Waiting has a fault raised at the user's own call, and lets NumPy find the results."""
+    simulator().synchronize()  # A fault of an earlier launch must not be taken for this one's.
     watching.before(launch, values)
     overruns: list[KernelFault] = []
     with lock, simulator()._calls as driver:

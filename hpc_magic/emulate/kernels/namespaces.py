@@ -16,7 +16,11 @@ class Lacking(Unsupported, AttributeError):
     """An `AttributeError` too, so that `hasattr` works."""
 
 
-def lacking(owner: str, name: str, cure: str = "If the original has it, run this part on an NVIDIA GPU.") -> Lacking:
+def lacking(
+    owner: str,
+    name: str,
+    cure: str = "Check the name in the original's manual. If it is there, run this part on an NVIDIA GPU.",
+) -> Lacking:
     """The error for a name that a module or class does not have."""
     return Lacking(f"hpc_magic's stand-in has no {owner.removeprefix(_PREFIX)}.{name}. {cure}")
 

@@ -1,7 +1,7 @@
 """Numba's CUDA kernels on our devices. Numba's own compiler makes the PTX.
 
 `translation` turns a Python function into a `Module`, with `hooks`, `lines` and `linking`, and with `variables` and
-`exits` for a debug build. `passing` turns its arguments into ours. `adapter` is `hpc.kernel`. `rerouting` puts
+`marks` for a debug build. `passing` turns its arguments into ours. `adapter` is `hpc.kernel`. `rerouting` puts
 `hardware`, `memory` and `launching` where Numba calls the driver.
 """
 

@@ -42,7 +42,8 @@ class NumbaKernel(Kernel):
         if not isinstance(dispatcher, CUDADispatcher):
             raise ArgumentError(
                 f"hpc.kernel takes a function with Numba's @cuda.jit, not a {type(dispatcher).__name__}. "
-                "Add that decorator, and leave NUMBA_ENABLE_CUDASIM unset."
+                "A plain function needs that decorator, with NUMBA_ENABLE_CUDASIM unset. To check a ufunc or a "
+                "reduction, run its script with `compute-sanitizer python` under hpc_magic.emulate."
             )
         self._name = self._key = dispatcher.py_func.__name__
         if dispatcher.targetoptions.get("device"):

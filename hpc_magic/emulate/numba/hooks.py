@@ -8,19 +8,21 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from numba.cuda import compiler, dispatcher
+from numba.cuda import cgutils, compiler, dispatcher, types
 from numba.cuda.core.analysis import compute_cfg_from_blocks
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.lowering import CUDALower
+from numba.cuda.np import arrayobj
 
-from hpc_magic.emulate.numba import lines, passing
+from hpc_magic.emulate.numba import lines, marks, passing
 from hpc_magic.emulate.numba.variables import Variables
 from hpc_magic.ptx.declarations import Declared
 from hpc_magic.simulator.target import COMPUTE_CAPABILITY
 
 _compile_extra = compiler.compile_extra
 _lower_body, _lower_instruction = CUDALower.lower_function_body, CUDALower.lower_inst
+_basic_indexing = arrayobj.basic_indexing
 _stepped: list[Callable[..., Any]] = []
 
 
@@ -38,7 +40,7 @@ def _lower_noting_function(lower: Any) -> Any:
         lower.module.hpc_text = text
         _move_inlined_code_to_its_call(lower.blocks, text, lower.func_ir.loc)
     if lower.func_ir.func_id.func in _stepped:
-        lower.hpc_variables = Variables(lower)
+        lower.hpc_variables, lower.module.hpc_is_stepped = Variables(lower), True
     return _lower_body(lower)
 
 
@@ -83,7 +85,18 @@ def _declared(lower: Any, assignment: Any, variable: Any) -> Declared | None:
     return Declared(name, element.size, shape, element)
 
 
+def _index_with_marks(context: Any, builder: Any, kind: Any, array: Any, *given: Any, **named: Any) -> Any:
+    pointer, shape, strides = _basic_indexing(context, builder, kind, array, *given, **named)
+    index_types, indices = given[:2]
+    is_one_element = len(indices) == kind.ndim and all(isinstance(each, types.Integer) for each in index_types)
+    if is_one_element and hasattr(builder.module, "hpc_is_stepped"):
+        words = [context.cast(builder, *each, types.int64) for each in zip(indices, index_types, strict=True)]
+        marks.mark_indices(builder, words, cgutils.unpack_tuple(builder, array.shape, kind.ndim), pointer)
+    return pointer, shape, strides
+
+
 HOOKS = [
+    (arrayobj, "basic_indexing", _index_with_marks),
     (compiler, "compile_extra", _compile_with_lines),
     (CUDALower, "lower_function_body", _lower_noting_function),
     (CUDALower, "lower_inst", _lower_noting_assignment),

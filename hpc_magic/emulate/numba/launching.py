@@ -42,6 +42,11 @@ def launch(made: Any, args: Sequence[Any], griddim: Dim3, blockdim: Dim3, stream
     """In place of `_Kernel.launch`. It waits, so that a fault is raised, and output shown, at the launch's own line."""
     kernel: Kernel = made.hpc_kernel
     _refuse_what_a_gpu_would(kernel, griddim, blockdim, sharedmem)
+    if isinstance(stream, int) and stream:
+        raise LaunchError(
+            f"{kernel.name}: the third in Numba's brackets is a stream, not {stream}. "
+            "Bytes of shared memory come fourth, as in k[blocks, threads, 0, size]."
+        )
     if len(args) != len(made.argtypes):
         raise ArgumentError(f"{kernel.name} takes {len(made.argtypes)} arguments, but got {len(args)}.")
     copies_back: _CopiesBack = []

@@ -16,7 +16,7 @@ from hpc_magic.compilers.ready import Overriding, Ready
 from hpc_magic.core.device import Device
 from hpc_magic.core.kernel import Kernel
 from hpc_magic.core.module import Module
-from hpc_magic.emulate.numba import exceptions, exits, hooks, lines, linking, passing
+from hpc_magic.emulate.numba import exceptions, hooks, lines, linking, marks, passing
 from hpc_magic.errors import ArgumentError
 from hpc_magic.ptx import parser, references
 from hpc_magic.ptx.declarations import Argument, Declared
@@ -66,7 +66,7 @@ class Translation:
         entry = made.library.get_function(made.fndesc.llvm_func_name)
         compiler.kernel_fixup(entry, debug)
         if stepped and (text := lines.text_of(self.function)) and self.function.__name__ != "<lambda>":
-            exits.mark_returns(entry, text)
+            marks.mark_returns(entry, text)
         nvvm.set_launch_bounds(entry, self.options.get("launch_bounds"))
         return made
 

@@ -44,7 +44,7 @@ def _in_memory_order(function: Callable[..., Any], first: NDArray[Any], second: 
     arrays = [each for each in (first, second) if np.ndim(each)]
     require_contiguous(*arrays)
     if len(arrays) == 2 and first.shape != second.shape:
-        raise AssertionError(f"The shapes {first.shape} and {second.shape} differ, and PyCUDA does not broadcast.")
+        raise NotImplementedError(f"The shapes {first.shape} and {second.shape} differ, and PyCUDA does not broadcast.")
     if len(arrays) == 2 and first.flags.fnc != second.flags.fnc:
         warn("One array is in C order and the other in Fortran's, and PyCUDA pairs them as they lie in memory.")
         second = second.ravel("K").reshape(first.shape, order="F" if first.flags.fnc else "C")
@@ -75,6 +75,7 @@ def _operator(name: str, form: str = "") -> Callable[..., Any]:
 class GPUArray(DeviceArray):
     """An array on the simulator."""
 
+    __module__ = "pycuda.gpuarray"
     _upload = "gpuarray.to_gpu(...)"
     __array_ufunc__ = None
     __hash__ = None  # type: ignore[assignment]
