@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import hpc_magic as hpc
+from hpc_magic.compilers import nvrtc
 from hpc_magic.emulate import cupy as ours
 from hpc_magic.emulate import cupyx as ours_x
 
@@ -80,10 +81,16 @@ def test_numbers_come_back_as_arrays_of_no_dimensions(cp):
         lambda cp, x: x.set(np.ones(3, "f4")),
         lambda cp, x: cp.array(["a"]),
         lambda cp, x: cp.insert(x, 0, 1),
+        lambda cp, x: cp.convolve(x, [1, 2]),
+        lambda cp, x: cp.sum(x, where=x > 0),
+        lambda cp, x: x.max(initial=0),
+        lambda cp, x: cp.maximum.accumulate(x),
+        lambda cp, x: cp.sort(x, kind="quicksort"),
+        lambda cp, x: cp.random.choice(5),
     ],
 )
 def test_host_data_and_what_only_numpy_has_are_refused(cp, mistake):
-    with pytest.raises((TypeError, ValueError, AttributeError)):
+    with pytest.raises((TypeError, ValueError, AttributeError, NotImplementedError)):
         mistake(cp, cp.ones(3))
 
 
@@ -92,7 +99,35 @@ def test_a_few_functions_take_host_arrays(cp):
     assert cp.allclose(host, cp.ones(2)) and cp.append(cp.ones(1), [1, 2]).size == 3
     for function in (cp.zeros_like, cp.diag, cp.tril, cp.atleast_2d):
         function(host)[...] = 5
-    assert (host == 1).all()
+    assert (host == 1).all() and isinstance(cp.vstack(host), cp.ndarray) and isinstance(cp.copy(host), np.ndarray)
+
+
+def test_values_that_numpy_would_give_otherwise(cp):
+    same(cp.full((2_000_000, 2), 200, "f4").mean(axis=0), 200)
+    np.testing.assert_allclose(cp.cumsum(cp.full(2_000_000, 0.1, "f4")).get()[-1], 200_000, rtol=1e-4)
+    assert cp.argsort(cp.array([1, 0] * 20)).tolist() == [*range(1, 40, 2), *range(0, 40, 2)]
+    assert cp.unique_values(cp.array([2, 0, 1])).tolist() == [0, 1, 2]
+    odd = cp.array([-1, 1e20, np.nan, 300.7], "f4")
+    assert odd.astype("u1").tolist() == [0, 255, 0, 44] and odd.astype("i4").tolist() == [-1, 2**31 - 1, 0, 300]
+    assert odd.astype("i8").tolist() == [-1, 2**63 - 1, -(2**63), 300] and int(odd[0].astype("u4")) == 0
+
+
+def test_flat_and_windows(cp):
+    x = cp.zeros((2, 2))
+    x.T.flat[1] = 5
+    assert x.flat[1:].tolist() == [0, 5, 0] and float(x.ptp()) == 5
+    assert cp.lib.stride_tricks.sliding_window_view(cp.arange(3), 2).tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.skipif(not nvrtc.available(), reason="needs NVRTC")
+@pytest.mark.parametrize(
+    ("start", "options"), [("#include <math.h>", ()), ("", ("-O3",)), ("__device__ double m = M_PI;", ())]
+)
+def test_what_only_our_compiler_takes_does_not_pass_in_silence(cp, start, options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", hpc.KernelWarning)
+        with pytest.raises((hpc.KernelWarning, cp.cuda.compiler.CompileException), match=r"math\.h|-O3|M_PI"):
+            cp.RawKernel(f"{start}\n{SCALE}", "scale", options).compile()
 
 
 def test_views_share_memory_and_transfers_copy(cp):

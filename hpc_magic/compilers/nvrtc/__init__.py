@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ __all__ = [
     "assembler_options",
     "available",
     "compile_source",
+    "complaint_without_help",
     "describe_shared",
     "usage",
     "version",
@@ -59,6 +60,21 @@ def usage(source: Source, arch: int) -> dict[str, assembler.Usage]:
     """What each kernel takes on `sm_<arch>`, by its entry, as NVIDIA's assembler reports it."""
     verbose = dataclasses.replace(source, options=(*source.options, "--ptxas-options=-v"))
     return assembler.usage(compile_source(verbose, arch, cubin=True).log)
+
+
+def complaint_without_help(source: Source, options: Sequence[str], arch: int) -> str | None:
+    """Why NVRTC refuses the source with these very options and without our C headers, if it does."""
+
+    def complain() -> str | None:
+        folders = (f"-I{each}" for each in (_LIBRARY_STAND_INS, *library.include_dirs()))
+        result = library.run(source, [f"-arch=compute_{arch}", "-default-device", *options, *folders])
+        return (
+            None
+            if result.ptx is not None
+            else str(source.compile_error(diagnostics.parse(result.log, source), result.log))
+        )
+
+    return _cached(source, ("without help", options, arch), complain)
 
 
 def assembler_options(source: Source) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ __version__ = "14.0.0+hpc.magic"
 __all__ = [
     "ElementwiseKernel", "RawKernel", "RawModule", "ReductionKernel", "array", "asarray", "asnumpy", "cuda", "empty",
     "fft", "fuse", "get_array_module", "get_default_memory_pool", "get_default_pinned_memory_pool", "is_available",
-    "linalg", "memoize", "ndarray", "random", "show_config", "testing",
+    "lib", "linalg", "memoize", "ndarray", "random", "show_config", "testing",
 ]  # fmt: skip
 __all__ += [name for name in from_numpy.offered("numpy") if name not in __all__]
 
@@ -30,6 +30,11 @@ __getattr__ = functools.partial(from_numpy.look_up, "numpy", "cupy")
 fft = submodule(f"{__name__}.fft", functools.partial(from_numpy.look_up, "numpy.fft", "cupy.fft"))
 linalg = submodule(f"{__name__}.linalg", functools.partial(from_numpy.look_up, "numpy.linalg", "cupy.linalg"))
 testing = submodule(f"{__name__}.testing", functools.partial(from_numpy.assertion, "cupy.testing"))
+lib = submodule(f"{__name__}.lib")
+submodule(
+    f"{__name__}.lib.stride_tricks",
+    functools.partial(from_numpy.look_up, "numpy.lib.stride_tricks", "cupy.lib.stride_tricks"),
+)
 asanyarray = asarray
 
 

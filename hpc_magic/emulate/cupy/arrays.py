@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hpc_magic.emulate.cupy import arithmetic
 from hpc_magic.emulate.cupy.cuda import Device, MemoryPointer
 from hpc_magic.emulate.kernels.arrays import DeviceArray, forward, host_array_refused, is_on_device
 
@@ -18,6 +19,7 @@ _METHODS = """all any argmax argmin argpartition argsort astype choose clip comp
     squeeze std sum swapaxes take trace transpose var view __neg__ __pos__ __abs__ __invert__"""
 _TO_PYTHON = "item tolist tobytes tofile dump dumps __format__"
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
+_FOLDING = {"reduce": ("add", "multiply"), "accumulate": ("add", "multiply"), "reduceat": ("add",)}
 _COMPARISONS = {"less", "less_equal", "equal", "not_equal", "greater", "greater_equal"}
 
 
@@ -69,6 +71,15 @@ class ndarray(DeviceArray):
     def device(self) -> Device:
         """Always device 0."""
         return Device()
+
+    @property
+    def flat(self) -> Flat:
+        """Its elements in C order."""
+        return Flat(self)
+
+    def ptp(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+        """The largest less the least."""
+        return forward(ndarray, np.ptp, (self, axis, out, keepdims))
 
     def get(self, stream: Any = None, order: Any = "C", out: Any = None, blocking: bool = True) -> NDArray[Any]:
         """A copy on the host."""
@@ -123,6 +134,22 @@ class ndarray(DeviceArray):
         return array, (self.get(order="A"),)
 
 
+class Flat:
+    """`ndarray.flat`."""
+
+    def __init__(self, base: ndarray) -> None:
+        self.base = base
+
+    def __getitem__(self, key: Any) -> Any:
+        return forward(ndarray, lambda values: np.array(values.flat[key]), (self.base,))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        forward(ndarray, lambda values, new: operator.setitem(values.flat, key, new), (self.base, value))
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+
 class Ufunc:
     """One of NumPy's, on device arrays and numbers only."""
 
@@ -132,9 +159,12 @@ class Ufunc:
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         _require_operands(args)
+        arithmetic.refuse_numpys_keywords(self.name, named)
         return forward(ndarray, self._ufunc, args, named)
 
     def __getattr__(self, name: str) -> Any:
+        if name in _FOLDING and self.name not in _FOLDING[name]:
+            raise NotImplementedError(f"CuPy has `{name}` only for {' and '.join(_FOLDING[name])}, not {self.name}.")
         found = getattr(self._ufunc, name) if name[0] != "_" else object.__getattribute__(self, name)
         return (lambda *args, **named: forward(ndarray, found, args, named)) if callable(found) else found
 
@@ -159,8 +189,13 @@ def _operator(name: str) -> Callable[..., Any]:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    function, keeps_order = getattr(np.ndarray, name), name in ("astype", "copy")
-    return lambda *args, **named: forward(ndarray, function, args, named, keeps_order=keeps_order)
+    function, keeps_order = arithmetic.as_in_cupy(getattr(np.ndarray, name), name), name in ("astype", "copy")
+
+    def call(*args: Any, **named: Any) -> Any:
+        arithmetic.refuse_numpys_keywords(name, named)
+        return forward(ndarray, function, args, named, keeps_order=keeps_order)
+
+    return call
 
 
 def _on_host(name: str) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hpc_magic.emulate.cupy import arithmetic
 from hpc_magic.emulate.cupy.arrays import Ufunc, asnumpy, ndarray
 from hpc_magic.emulate.kernels.arrays import forward, host_array_refused
 from hpc_magic.emulate.kernels.namespaces import lacking
@@ -35,10 +36,20 @@ _NOT_IN_CUPY = {
 _LEFT_OUT = _names("broadcast flatiter from_dlpack poly1d show_config ufunc")
 # CuPy converts these functions' arguments itself, or only looks at them.
 _TAKE_HOST = _names(
-    """allclose append around asarray_chkfinite atleast_1d atleast_2d atleast_3d average can_cast common_type cov cross
-    diag diagflat diff einsum empty_like full_like gradient imag isclose iscomplexobj isrealobj ix_ ndim ones_like pad
-    real require resize result_type save savetxt savez savez_compressed shape size tile tril triu unwrap vander
-    zeros_like"""
+    """allclose append around asarray_chkfinite atleast_1d atleast_2d atleast_3d average can_cast common_type corrcoef
+    cov cross diag diagflat diff dstack einsum empty_like fftshift full_like gradient hstack ifftshift imag isclose
+    iscomplex iscomplexobj isreal isrealobj ix_ linspace logspace ndim norm ones_like pad percentile quantile real
+    require resize result_type round save savetxt savez savez_compressed shape size take tile tril triu unique unwrap
+    vander vstack zeros_like"""
+)
+# These call their argument's own methods, and so leave a NumPy array on the host.
+_STAY_ON_HOST = _names(
+    """amax amin argsort array2string array_repr array_str copy diagonal flip fliplr flipud isfortran isscalar iterable
+    matrix_transpose max mean min permute_dims prod ravel rot90 sort squeeze std sum trace transpose var"""
+)
+_TAKE_NO_LISTS = _names(
+    """angle ascontiguousarray asfortranarray bincount convolve copyto correlate dot inner intersect1d isin kron
+    meshgrid outer searchsorted setdiff1d setxor1d trapezoid union1d vdot"""
 )
 _KEEP_ORDER = _names("asfortranarray copy empty_like eye full full_like ones ones_like require zeros zeros_like")
 _ZERO_DIMENSIONAL = _names("allclose array_equal array_equiv count_nonzero")
@@ -49,15 +60,20 @@ def forwarded(function: Callable[..., Any], name: str, takes_host: bool = False)
     """`function` on device arrays."""
     takes_host = takes_host or name in _TAKE_HOST
     needs_array = not takes_host and _first_parameter(function) in _ARRAY_PARAMETERS
+    exact = arithmetic.as_in_cupy(function, name)
 
     def compute(*args: Any, **named: Any) -> Any:
-        result = function(*args, **named)
+        result = exact(*args, **named)
         return np.asarray(result) if name in _ZERO_DIMENSIONAL else result
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **named: Any) -> Any:
-        if needs_array and args and isinstance(args[0], list | tuple | range):
-            raise host_array_refused(ndarray, args[0])
+        arithmetic.refuse_numpys_keywords(name, named)
+        if name in _STAY_ON_HOST and args and isinstance(args[0], np.ndarray):
+            return function(*args, **named)
+        for each in args[: 2 if name in _TAKE_NO_LISTS else int(needs_array)]:
+            if isinstance(each, list | tuple | range):
+                raise host_array_refused(ndarray, each)
         return forward(ndarray, compute, args, named, takes_host=takes_host, keeps_order=name in _KEEP_ORDER)
 
     return call
@@ -102,6 +118,7 @@ def look_up(original: str, ours: str, name: str) -> Any:
         return lambda *args, **named: forwarded(np.vectorize(*args, **named), name)
     if isinstance(found, type) and not original.startswith("numpy"):
         raise lacking(ours, name)  # Its methods would return host arrays.
+    name = name if original.startswith("numpy") else f"{original}.{name}"  # The rules above are for NumPy's names.
     return forwarded(found, name) if callable(found) and not isinstance(found, type) else found
 
 

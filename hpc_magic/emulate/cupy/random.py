@@ -25,6 +25,8 @@ def _drawing(source: Any, name: str) -> Callable[..., Any]:
         out = named.pop("out", None)
         if out is not None:
             named["size"], dtype = out.shape, out.dtype
+        if name == "choice":
+            _refuse_choice(*args, **named)
         drawn = getattr(source, name)(*args, **named)
         if drawn is None:
             return None
@@ -34,6 +36,11 @@ def _drawing(source: Any, name: str) -> Callable[..., Any]:
         return values if out is None else np.positive(values, out=out)
 
     return lambda *args, **named: forward(ndarray, draw, args, named, takes_host=name != "shuffle")
+
+
+def _refuse_choice(a: Any, size: Any = None, replace: bool = True, p: Any = None) -> None:
+    if size is None or (p is not None and not replace):
+        raise NotImplementedError("CuPy's choice needs a size, and takes p only with replace=True. Use NumPy's.")
 
 
 class RandomState:

@@ -8,6 +8,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from hpc_magic.compilers import nvrtc
+from hpc_magic.compilers.nvrtc import library
 from hpc_magic.core.kernel import Kernel
 from hpc_magic.core.module import Module
 from hpc_magic.emulate.cupy.arrays import ndarray
@@ -16,7 +18,8 @@ from hpc_magic.emulate.kernels.arrays import host_array_refused, is_on_device
 from hpc_magic.emulate.kernels.compiling import compile_module, kernel_named
 from hpc_magic.emulate.kernels.launching import Argument, Launcher, Sampled, memory_of, whole_numbers
 from hpc_magic.emulate.kernels.namespaces import Partial, lacking
-from hpc_magic.errors import Unsupported
+from hpc_magic.errors import Unsupported, warn
+from hpc_magic.simulator.target import ARCHITECTURE
 
 _CURE = 'Declare it extern "C", or list it in RawModule(name_expressions=[...]).'
 
@@ -46,10 +49,15 @@ class RawModule(Partial):
             raise ValueError("The backend is 'nvrtc' or 'nvcc', and only 'nvrtc' takes name_expressions.")
         self.code, self.options, self.backend = code, options, backend
         self.name_expressions = tuple(name_expressions or ())
+        self._has_only_nvrtc = backend == "nvrtc" and not (jitify or translate_cucomplex or enable_cooperative_groups)
 
     @functools.cached_property
     def _module(self) -> Module:
-        return compile_module(self.code, ("-ftz=true", *self.options))  # CuPy flushes denormals in every kernel.
+        module = compile_module(self.code, ("-ftz=true", *self.options))  # CuPy flushes denormals in every kernel.
+        can_tell = self._has_only_nvrtc and nvrtc.available() and library.include_dirs()
+        if can_tell and (complaint := nvrtc.complaint_without_help(module._source, self.options, ARCHITECTURE)):
+            warn(f"This runs here, but not in CuPy, whose compiler has no C headers and few options:\n{complaint}")
+        return module
 
     def compile(self, log_stream: TextIO | None = None) -> None:
         """Compile now."""
