@@ -117,7 +117,7 @@ class Runtime:
         self._status = status = Status(library, session.keeps_going)
         observations = Observations(session)
         races = Races(library, observations.host_findings, is_on=session.observe == "check")
-        self._streams = streams = Streams(library, races)
+        self._streams = streams = Streams(library, races, session.waits_at_exit)
         machine = Machine()
         memory = Memory(library, machine, session.device_memory, races.wait_for_all, session.has_leftovers)
         modules = Modules(machine, memory, session)

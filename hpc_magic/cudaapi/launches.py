@@ -237,6 +237,9 @@ class Launches:
         if name := self._streams.unwaited:
             problem = f"nothing waits for {name}, so on a GPU the host would read its memory too early."
             self._status.report("warning", "", 0, f"{problem} Call cudaDeviceSynchronize() after the launch.")
+        if lost := self._streams.lose_output().strip().partition("\n")[0][:80]:
+            problem = f"nothing waits for the kernel that prints {lost!r}, so its output is lost, as on a GPU."
+            self._status.report("warning", "", 0, f"{problem} Call cudaDeviceSynchronize() after the launch.")
         self._streams.cudaDeviceSynchronize()
         if self._status.crash is None:
             self._results.report_unused()

@@ -28,5 +28,7 @@ class Session:
     """What the program was compiled for."""
     keeps_going: bool = False
     """Whether overruns are only warnings."""
+    waits_at_exit: bool = True
+    """A cell's program does, on a GPU too. One from the shell does not, and so loses its kernels' last output."""
     has_leftovers: bool = False
     """Whether new managed and pinned memory starts with other bytes than zeros, as CUDA allows."""

@@ -49,8 +49,8 @@ class _Event:
 class Streams:
     """Also holds kernels' `printf` output until the program waits, as a GPU does."""
 
-    def __init__(self, library: Library, races: Races) -> None:
-        self._races = races
+    def __init__(self, library: Library, races: Races, waits_at_exit: bool) -> None:
+        self._races, self._waits_at_exit = races, waits_at_exit
         self.are_several = False
         """Whether the program has made or used any stream but the legacy default one."""
         self._library = library
@@ -88,6 +88,11 @@ class Streams:
         if self._output:
             self._library.print(self._output)
             self._output = ""
+
+    def lose_output(self) -> str:
+        """At the program's end: what kernels have printed, if that is never to be shown."""
+        lost, self._output = ("", self._output) if self._waits_at_exit else (self._output, "")
+        return lost
 
     def _issue(self, stream: int, after: Clock | None = None) -> Clock:
         is_blocking = not self.require(stream).flags & _NON_BLOCKING

@@ -20,7 +20,9 @@ CUDA_CORE = ("cuda.core", "cuda.core.experimental")
 class _Alias(importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         """The import system returns whatever is in `sys.modules` afterwards."""
-        sys.modules[module.__name__] = importlib.import_module(f"{__package__}.{module.__name__}")
+        sys.modules[module.__name__] = stand_in = importlib.import_module(f"{__package__}.{module.__name__}")
+        if module.__name__ == "cupy":  # Code for both NumPy and CuPy tells them apart by this.
+            stand_in.__name__ = "cupy"
 
 
 class _Finder(importlib.abc.MetaPathFinder):

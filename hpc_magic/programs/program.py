@@ -102,7 +102,7 @@ class Program:
                 child.kill()
 
     def request(self, command_line: list[str], stdin: str | None, keeps_going: bool = False) -> Request:
-        """What the process of a new run is told."""
+        """What the process of a new run is told. With no `stdin` it is attached, as in a shell."""
         (self.folder / "log").unlink(missing_ok=True)
         session = Session(
             source=self.source,
@@ -115,6 +115,7 @@ class Program:
             device_memory=self.device.memory,
             architecture=self.simulated_architecture,
             keeps_going=keeps_going,
+            waits_at_exit=stdin is not None,
         )
         runtime = str(self.folder / RUNTIME_FILE) if self.binary.runtime else None
         environment = {**os.environ, settings.PROGRAM_LOG.name: str(self.folder / "log")}

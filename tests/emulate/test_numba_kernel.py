@@ -126,6 +126,16 @@ def test_debug_steps_through_python():
     assert write.line == 10 and write.reads[0].write.line == 6
 
 
+def test_a_kernel_that_is_still_to_be_written():
+    @cuda.jit
+    def exercise(x):
+        """Your code goes here."""
+
+    exercise_launch = hpc.kernel(exercise)[1, 1]
+    exercise_launch(x := np.ones(1))
+    assert x[0] == 1 and exercise_launch.check(x).ok
+
+
 def test_its_source_travels_and_assembles():
     SCALE[1, 1](np.ones((1, 1)), 2.0)
     source = pickle.loads(pickle.dumps(SCALE.module._source))

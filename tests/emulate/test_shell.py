@@ -158,9 +158,18 @@ def test_nvidias_own_nvcc_says_that_it_is_not_the_stand_in(folder):
     assert "not hpc_magic's stand-in" in done.stderr and done.returncode == 0
 
 
-def test_a_failed_build_leaves_no_older_program(folder):
+def test_a_failed_build_says_that_the_older_program_stays(folder):
     done = shell(folder, "cp scale old; echo 'int main() { return absent; }' > bad.cu; nvcc bad.cu -o old")
-    assert done.returncode == 1 and "bad.cu, line 1: error" in done.stderr and not (folder / "old").exists()
+    assert done.returncode == 1 and "bad.cu, line 1: error" in done.stderr and "old is still the program" in done.stderr
+
+
+def test_output_that_nothing_waits_for_is_lost_as_on_a_gpu(folder):
+    (folder / "hello.cu").write_text(
+        '#include <stdio.h>\n__global__ void say(int n) { printf("kernel %d\\n", n); }\n'
+        "int main() { say<<<1, 1>>>(1); cudaDeviceSynchronize(); say<<<1, 1>>>(2); }"
+    )
+    done = shell(folder, "nvcc hello.cu -o hello -run")
+    assert done.stdout == "kernel 1\n" and "prints 'kernel 2', so its output is lost" in done.stderr
 
 
 def test_the_sanitizer_runs_check_also_through_a_script(folder):
@@ -271,8 +280,8 @@ def test_one_line_reroutes_a_notebook_and_the_pythons_that_it_starts(folder):
         assert "stand-in" in notebook.ok("%%shell\n/opt/no-such-cuda/bin/nvcc --version").stdout
         notebook.ok(CAPTURES)
         assert notebook.value("list(ask('compute_cap'))") == ["8.0", "{x}"]
-        child = notebook.ok('!{sys.executable} -c "import cupy; print(cupy.__name__)"')
-        assert child.stdout.strip() == "hpc_magic.emulate.cupy"
+        child = notebook.ok('!{sys.executable} -c "import cupy; print(cupy.__name__, cupy.__version__)"')
+        assert child.stdout.startswith("cupy ") and "hpc.magic" in child.stdout
 
 
 def test_a_library_that_was_imported_too_early():

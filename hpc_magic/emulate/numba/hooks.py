@@ -30,7 +30,7 @@ def _compile_with_lines(*, func: Callable[..., Any], flags: Any, **others: Any) 
     if func in _stepped:
         # Not `debug=True`, under which a division by zero would end the thread.
         flags.debuginfo, flags.dbg_directives_only = True, False
-    elif not flags.debuginfo and lines.text_of(func):
+    elif not flags.debuginfo and lines.text_of(func) and not lines.does_nothing(func):
         flags.debuginfo = flags.dbg_directives_only = True
     return _compile_extra(func=func, flags=flags, **others)
 

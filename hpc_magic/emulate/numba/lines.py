@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dis
 import inspect
 import textwrap
 import zlib
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir as llvm
 
 from hpc_magic.source import MAIN_FILE, Header
+
+_IDLE = ("RESUME", "NOP", "LOAD_CONST", "RETURN_CONST", "RETURN_VALUE")
 
 
 class Text(NamedTuple):
@@ -42,6 +45,11 @@ def text_of(function: Callable[..., Any]) -> Text | None:
     except OSError:
         return None
     return Text(function.__name__, code.co_filename, first_line, textwrap.dedent("".join(found)).rstrip("\n"))
+
+
+def does_nothing(function: Callable[..., Any]) -> bool:
+    """Such a function needs no lines, and Numba's search for them fails if it has only a docstring."""
+    return all(each.opname in _IDLE for each in dis.get_instructions(function))
 
 
 def texts_in(modules: Iterable[Any]) -> list[Text]:

@@ -52,6 +52,7 @@ class Translation:
 
     def lower(self, stepped: bool = False) -> Any:
         """`compile_ptx` would not give us the LLVM modules, whose lines and arrays we need."""
+        stepped = stepped and not lines.does_nothing(self.function)
         debug, fastmath = bool(self.options.get("debug")), bool(self.options.get("fastmath"))
         with hooks.compiling(self.function if stepped else None):
             made = compiler.compile_cuda(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 from hpc_magic.emulate.shell import command_line, libraries, listings, products, running, scripts
 from hpc_magic.emulate.shell.command_line import CommandLine
 from hpc_magic.emulate.shell.products import Product
 from hpc_magic.emulate.shell.units import source_of
-from hpc_magic.errors import ArgumentError, CompileError
+from hpc_magic.errors import ArgumentError, CompileError, Error
 from hpc_magic.programs.arguments import sort_arguments
 from hpc_magic.programs.build import Built, build
 from hpc_magic.source import Source, language_of
@@ -57,13 +59,13 @@ def _make(line: CommandLine, words: list[str]) -> int:
         products.write_object(line.output or Path("a.a"), _joined(line, list(units.values()), others))
     elif "shared" in line.phases:
         output = line.output or Path("a.out")
-        _remove_older(output)
-        _show_warnings(libraries.write(output, _joined(line, list(units.values()), others)))
+        with _replacing(output):
+            _show_warnings(libraries.write(output, _joined(line, list(units.values()), others)))
         running.announce(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
     else:
         output = line.output or Path("a.exe" if scripts.IS_WINDOWS else "a.out")
-        _remove_older(scripts.script_path(output))
-        products.write_executable(output, _built(_joined(line, list(units.values()), others), "run"))
+        with _replacing(scripts.script_path(output)):
+            products.write_executable(output, _built(_joined(line, list(units.values()), others), "run"))
         running.announce(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
     for path, unit in units.items() if line.wants_usage else ():
         listings.print_usage(line, path, unit)
@@ -72,10 +74,14 @@ def _make(line: CommandLine, words: list[str]) -> int:
     return 0
 
 
-def _remove_older(path: Path) -> None:
-    """A failed build must not leave an older program to be run in its place."""
-    if path.is_file() and products.read(path):
-        path.unlink()
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[None]:
+    """After a failed build the older program stays, as with NVIDIA's nvcc, and is easily taken for the new one."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{error}\n{path} is still the program of an earlier build." if path.is_file() else str(error),)
+        raise
 
 
 def _joined(line: CommandLine, units: list[Source], others: list[str]) -> Product:
