@@ -330,6 +330,7 @@ def test_what_is_lacking_or_wrong_is_named():
             twice[shape](on_device)
 
 
+@pytest.mark.skipif(not hasattr(core, "Device"), reason="this cuda.core is still `experimental`")
 def test_cuda_core():
     code = """template <class T> __global__ void fill(T* x, T value, int n) {
         if (threadIdx.x < n) x[threadIdx.x] = value * FACTOR;

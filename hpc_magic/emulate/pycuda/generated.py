@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,7 +44,8 @@ def _argument(name: str, parameter: Parameter, value: Any) -> Argument:
         return memory_of(value)
     dtype = dtype_of(parameter.element)
     if dtype.kind == "V":
-        return np.asarray(value, f"c{dtype.itemsize}" if "complex" in parameter.element.name else None)
+        is_complex = isinstance(value, numbers.Number) and dtype.itemsize in (8, 16)  # No other struct takes a number.
+        return np.asarray(value, f"c{dtype.itemsize}" if is_complex else None)
     if dtype.kind in "iu" and isinstance(value, float | np.floating):
         raise ArgumentError(f"{name}: `{parameter}` needs an integer, not {value!r}.")
     return np.array(value, dtype)
