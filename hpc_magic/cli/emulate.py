@@ -9,7 +9,9 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from hpc_magic import settings
 from hpc_magic.emulate.activation import activate
+from hpc_magic.emulate.shell.adapting import adapted_words
 from hpc_magic.emulate.shell.scripts import shell_status
 from hpc_magic.errors import ArgumentError
 
@@ -24,6 +26,8 @@ def main(arguments: Sequence[str]) -> int:
     if not command:
         parser.error("give a command, as in: hpc-magic emulate make")
     print(activate("Set HPC_MAGIC_DEVICE=cuda:sim"), file=sys.stderr)
+    if settings.STAND_INS.value:
+        command = adapted_words(command, settings.STAND_INS.value)
     program = shutil.which(command[0])
     if program is None:
         raise ArgumentError(f"There is no command {command[0]}.")

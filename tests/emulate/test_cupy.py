@@ -103,13 +103,18 @@ def test_a_few_functions_take_host_arrays(cp):
 
 
 def test_values_that_numpy_would_give_otherwise(cp):
-    same(cp.full((2_000_000, 2), 200, "f4").mean(axis=0), 200)
+    tall = cp.full((1_000_000, 2), 201, "f4")
+    for mean in (tall.mean(0), cp.average(tall, 0), cp.add.reduce(tall) / 1e6, cp.linalg.norm(tall, axis=0) / 1e3):
+        np.testing.assert_allclose(mean.get(), 201, rtol=1e-4)
     np.testing.assert_allclose(cp.cumsum(cp.full(2_000_000, 0.1, "f4")).get()[-1], 200_000, rtol=1e-4)
     assert cp.argsort(cp.array([1, 0] * 20)).tolist() == [*range(1, 40, 2), *range(0, 40, 2)]
     assert cp.unique_values(cp.array([2, 0, 1])).tolist() == [0, 1, 2]
     odd = cp.array([-1, 1e20, np.nan, 300.7], "f4")
     assert odd.astype("u1").tolist() == [0, 255, 0, 44] and odd.astype("i4").tolist() == [-1, 2**31 - 1, 0, 300]
     assert odd.astype("i8").tolist() == [-1, 2**63 - 1, -(2**63), 300] and int(odd[0].astype("u4")) == 0
+    assigned = cp.empty(4, "u1")
+    assigned[:] = odd
+    assert assigned.tolist() == cp.asarray(odd, "u1").tolist() == [0, 255, 0, 44]
 
 
 def test_flat_and_windows(cp):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 from notebook_kernel import NotebookKernel
@@ -38,7 +39,7 @@ PROJECT = {
         __global__ void k() { result = twice(21); }
         int run() { k<<<1, 1>>>(); cudaDeviceSynchronize(); return result; }""",
     "main.cpp": '#include <stdio.h>\n#include "lib.h"\nint main() { fprintf(fopen("out.txt", "w"), "%d", run()); }',
-    "Makefile": """FLAGS = -O2 -arch=sm_37 -std=c++14 -Iinclude -I/usr/local/cuda/include -DFACTOR=2
+    "Makefile": """FLAGS = -MMD -O2 -arch=sm_37 -std=c++14 -Iinclude -I/usr/local/cuda/include -DFACTOR=2
 NVCC = /opt/no-such-cuda/bin/nvcc
 app: main.o libparts.a
 \tg++ -Wall -o $@ main.o -L. -L/usr/local/cuda/lib64 -lparts -lcudart -lm
@@ -91,6 +92,30 @@ def test_a_makefile_with_objects_and_an_archive(tmp_path):
     done = shell(tmp_path, "make && ./app")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out.txt").read_text() == "42"
+    target, *needed = (tmp_path / "run.d").read_text().splitlines()[0].split()
+    assert target == "run.o:" and {Path(each).name for each in needed} == {"run.cu", "lib.h"}
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_makefile_with_no_cuda_sees_no_change(tmp_path):
+    recipe = "@echo $(MAKEFILE_LIST); echo 'echo piped' | $(SHELL); yes | head -n 1"
+    (tmp_path / "Makefile").write_text(f"export PATH := /usr/bin:/bin\nall:\n\t{recipe}\n")
+    done = shell(tmp_path, "make")
+    assert done.stdout == "Makefile\npiped\ny\n" and done.stderr.count("\n") == 1
+
+
+@pytest.mark.skipif(not (has_nvcc() and shutil.which("gcc")), reason="needs nvcc and gcc")
+def test_c_that_calls_the_runtime_is_built_by_the_hosts_commands(tmp_path):
+    (tmp_path / "count.c").write_text(
+        "#include <stdlib.h>\n#include <cuda_runtime.h>\n"
+        "int main(void) { int* new = malloc(4); cudaGetDeviceCount(new); return *new + sizeof 'a'; }"
+    )
+    (tmp_path / "Makefile").write_text(
+        "all:\n\tgcc -std=c99 -I/opt/no/cuda/include -c count.c\n\tgcc -std=c99 count.o k.cu -lcudart -o count\n"
+    )
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+    done = shell(tmp_path, "make && ./count")
+    assert done.returncode == 5, done.stderr
 
 
 MIXED = {
@@ -138,18 +163,22 @@ def test_what_nvcc_refuses_is_refused_with_its_cure(tmp_path, monkeypatch):
     ("given", "wanted"),
     [
         ("/usr/local/cuda-12.2/bin/nvcc a.cu && $CUDA_HOME/bin/nvprof ./a", "nvcc a.cu && nvprof ./a"),
-        ('cd x\n  time "/usr/local/cuda"/bin/nvcc a.cu', "cd x\n  time nvcc a.cu"),
-        ("g++ a.o \\\n -lcudart", "nvcc -forward-unknown-to-host-compiler a.o \\\n -lcudart"),
+        ('cd x\n  time "/usr/local/cuda"/bin/nvcc a.cu >log', "cd x\n  time nvcc a.cu >log"),
         (
-            "cc -c -I/usr/local/cuda/include a.c",
-            "nvcc -forward-unknown-to-host-compiler -c -I/usr/local/cuda/include a.c",
+            "if true; then A=1 timeout 9 /c/nvcc 'a  b.cu'; fi; N=/c/nvcc",
+            "if true; then A=1 timeout 9 nvcc 'a  b.cu'; fi; N=nvcc",
         ),
-        ("ls /usr/local/cuda/bin/nvcc; ./nvcc a.cu; /opt/nvcc-old a.cu", None),
+        ("g++ a.o \\\n -l cudart", "nvcc -forward-unknown-to-host-compiler a.o \\\n -l cudart"),
+        ("cc -c -I/usr/local/cuda/include a.c", "cc @/ours/cuda_headers -c -I/usr/local/cuda/include a.c"),
+        ("ls  /usr/local/cuda/bin/nvcc; ./nvcc a.cu; /opt/nvcc-old a.cu", None),
         ("g++ a.cpp -o a\nnvcc b.cu -lcudart; gcc a.c && echo -lcudart", None),
+        ("cat > f <<'EOF'\ng++ a.o -lcudart\nEOF\necho 'a\n/c/nvcc b'; v=(g++ -lcudart) # it's; /c/nvcc", None),
+        ("echo > /c/nvcc; ls $(pwd)/bin/nvcc `pwd`/ncu", None),
+        ("cat <<E\nit's\nE\n/c/nvcc", "cat <<E\nit's\nE\nnvcc"),
     ],
 )
 def test_commands_that_would_pass_the_stand_ins_by(given, wanted):
-    assert adapted(given) == (wanted or given)
+    assert adapted(given, "/ours") == (wanted or given)
 
 
 @pytest.mark.skipif(not has_nvcc(), reason="needs nvcc")

@@ -35,6 +35,14 @@ def _add_up(function: Callable[..., Any], a: Any, axis: Any = None, dtype: Any =
     return function(a, axis, np.float64, **named).astype(a.dtype)
 
 
+def _in_double(function: Callable[..., Any], a: Any, *rest: Any, **named: Any) -> Any:
+    """The same, for functions that take no dtype. Weights have a say in the result's."""
+    has_weights = function is np.average and (len(rest) > 1 or "weights" in named or "returned" in named)
+    if getattr(a, "dtype", None) != np.float32 or a.ndim < 2 or has_weights:
+        return function(a, *rest, **named)
+    return function(a.astype(np.float64), *rest, **named).astype(np.float32)
+
+
 def _sort(function: Callable[..., Any], a: Any, axis: Any = -1, kind: str | None = None) -> Any:
     if kind not in (None, "stable"):
         raise ValueError("kind can only be None or 'stable'")
@@ -64,6 +72,8 @@ _REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "sort": _sort,
     "argsort": _sort,
     "astype": _astype,
+    "average": _in_double,
+    "norm": _in_double,
     "eig": _as_complex,
     "eigvals": _as_complex,
     "unique_values": lambda function, x: np.sort(function(x)),

@@ -20,6 +20,7 @@ _METHODS = """all any argmax argmin argpartition argsort astype choose clip comp
 _TO_PYTHON = "item tolist tobytes tofile dump dumps __format__"
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
 _FOLDING = {"reduce": ("add", "multiply"), "accumulate": ("add", "multiply"), "reduceat": ("add",)}
+_SUMS = {"reduce": "sum", "accumulate": "cumsum"}
 _COMPARISONS = {"less", "less_equal", "equal", "not_equal", "greater", "greater_equal"}
 
 
@@ -105,7 +106,7 @@ class ndarray(DeviceArray):
         is_scatter = any(isinstance(part, list | np.ndarray | ndarray) and np.ndim(part) for part in parts)
         if not is_scatter and isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
             raise ValueError("non-scalar numpy.ndarray cannot be used for fill. Assign cupy.asarray(it).")
-        forward(ndarray, operator.setitem, (self, key, value), takes_host=True)
+        forward(ndarray, operator.setitem, (self, key, _as_integers(value, self.dtype)), takes_host=True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **named: Any) -> Any:
         if ufunc.__name__ in _COMPARISONS:  # NumPy's scalars arrive as 0-d arrays.
@@ -165,11 +166,19 @@ class Ufunc:
     def __getattr__(self, name: str) -> Any:
         if name in _FOLDING and self.name not in _FOLDING[name]:
             raise NotImplementedError(f"CuPy has `{name}` only for {' and '.join(_FOLDING[name])}, not {self.name}.")
+        if self.name == "add" and name in _SUMS:
+            return lambda array, axis=0, *rest, **named: getattr(array, _SUMS[name])(axis, *rest, **named)
         found = getattr(self._ufunc, name) if name[0] != "_" else object.__getattribute__(self, name)
         return (lambda *args, **named: forward(ndarray, found, args, named)) if callable(found) else found
 
     def __repr__(self) -> str:
         return f"<ufunc 'cupy_{self.name}'>"
+
+
+def _as_integers(value: Any, dtype: Any) -> Any:
+    """Floats on the device become integers by a GPU's rules, which only `astype` knows."""
+    is_needed = isinstance(value, ndarray) and value.dtype.kind == "f" and np.dtype(dtype).kind in "iu"
+    return value.astype(dtype) if is_needed else value
 
 
 def _require_operands(operands: tuple[Any, ...]) -> None:
@@ -229,7 +238,7 @@ def array(
         converted = (np.array if copy else np.asarray)(values, dtype, order=order)
         return converted[(None,) * (ndmin - converted.ndim)] if ndmin > converted.ndim else converted
 
-    made: ndarray = forward(ndarray, convert, (obj,), takes_host=True, keeps_order=True)
+    made: ndarray = forward(ndarray, convert, (_as_integers(obj, dtype),), takes_host=True, keeps_order=True)
     return made
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 
 from hpc_magic import progress
-from hpc_magic.emulate.shell import nvcc, running, smi, watchers
+from hpc_magic.emulate.shell import nvcc, running, scripts, smi, watchers
 from hpc_magic.errors import Error
 
 _INTERRUPTED = 130
@@ -38,6 +39,9 @@ def main(command: str, words: list[str]) -> int:
     except Error as error:
         running.say(f"{type(error).__name__}: {error}")
         return 1
+    except BrokenPipeError:  # Its reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more as it ends.
+        return scripts.shell_status(-running.CLOSED_PIPE)
     except KeyboardInterrupt:
         return _INTERRUPTED
 

@@ -16,8 +16,7 @@ from hpc_magic.programs import nvcc_options
 from hpc_magic.programs.arguments import split
 
 _PHASES = ("c", "dc", "dlink", "lib", "ptx", "cubin", "fatbin", "E", "M", "MM", "dryrun", "run", "shared")
-# No dependency file is written, and Makefiles include those only if they exist.
-_WITHOUT_EFFECT = ("MD", "MMD", "MP", "MF", "MT", "keep", "v", "link", "src-in-ptx", "dlto", "Werror")
+_WITHOUT_EFFECT = ("MP", "keep", "v", "link", "src-in-ptx", "dlto", "Werror")
 _LANGUAGES = {"cu": "cuda", "c": "c", "c++": "c++", "cpp": "c++", "cc": "c++", "cxx": "c++"}
 """By a file's suffix, or the value of -x."""
 
@@ -35,6 +34,7 @@ class CommandLine:
     run_arguments: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     wants_usage: bool = False
+    dependency_options: dict[str, str] = field(default_factory=dict)
     language: str | None = None
     """Of all the sources, if it is given."""
 
@@ -81,6 +81,8 @@ def _take(line: CommandLine, option: nvcc_options.Option) -> None:
                 macro, equals, text = definition.replace("\\,", ",").partition("=")
                 line.preamble.append(f"#define {macro} {text if equals else 1}")
                 line.others += ["-DNDEBUG"] * (macro == "NDEBUG")  # The C library's header is read before the preamble.
+        case "-MD" | "-MMD" | "-MF" | "-MT":
+            line.dependency_options[name] = value
         case "-U":
             line.preamble.append(f"#undef {value}")
         case "-include" if value == str(scripts.WARNING_HEADER):
@@ -99,7 +101,11 @@ def _take(line: CommandLine, option: nvcc_options.Option) -> None:
             line.run_arguments += split(value.replace(",", " "), name)
         case "-l":  # Spelled in one way, as the next ones are, since linking looks for them.
             line.others += [f"-l{each}" for each in option.items]
-        case "-std" | "-ftz" | "-fmad" | "-rdc":
+        case "-std":  # A host compiler's command may name one for C, or GNU's.
+            line.others += [f"-std=c++{value.partition('++')[2]}"] * ("++" in value)
+        case "-fopenmp" | "-Xcompiler" if "-fopenmp" in (name, *option.items):
+            line.others += [f"-Xcompiler={each}" for each in option.items or [name]]
+        case "-ftz" | "-fmad" | "-rdc":
             line.others.append(f"{name}={value}")
         case "-O":
             line.others.append(f"{name}{value}")

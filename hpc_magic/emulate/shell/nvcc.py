@@ -20,7 +20,7 @@ _VERSION = """nvcc: hpc_magic's stand-in. Its programs run on a simulated sm_80 
 Cuda compilation tools, release 12.8, V12.8.0"""
 _HELP = """It takes nvcc's usual arguments: -o -c -dc -lib -shared -run -D -I -l -O -G -std -arch -Xcompiler.
 -ptx, -cubin and -Xptxas -v give NVIDIA's compiler's output."""
-_LASTING = ("-rdc=true", "-G", "-DNDEBUG", "-O", "-std=", "-use_fast_math", "-ftz=", "-fmad=")
+_LASTING = ("-rdc=true", "-G", "-DNDEBUG", "-O", "-std=", "-use_fast_math", "-ftz=", "-fmad=", "-Xcompiler=-fopenmp")
 
 
 def main(words: list[str]) -> int:
@@ -54,7 +54,8 @@ def _make(line: CommandLine, words: list[str]) -> int:
             raise ArgumentError("nvcc: with -c, -o names one object, but there are several files.")
         for path, unit in units.items():
             compiled = _built(Product([unit], others), "compile")
-            products.write_object(line.output or Path(f"{path.stem}.o"), compiled)
+            products.write_object(output := line.output or Path(f"{path.stem}.o"), compiled)
+            _write_dependencies(line, output, compiled)
     elif "lib" in line.phases:
         products.write_object(line.output or Path("a.a"), _joined(line, list(units.values()), others))
     elif "shared" in line.phases:
@@ -65,13 +66,23 @@ def _make(line: CommandLine, words: list[str]) -> int:
     else:
         output = line.output or Path("a.exe" if scripts.IS_WINDOWS else "a.out")
         with _replacing(scripts.script_path(output)):
-            products.write_executable(output, _built(_joined(line, list(units.values()), others), "run"))
+            whole = _built(_joined(line, list(units.values()), others), "run")
+        products.write_executable(output, whole)
+        _write_dependencies(line, output, whole)
         running.announce(f"nvcc is hpc_magic's stand-in: {output} will run on the simulator.")
     for path, unit in units.items() if line.wants_usage else ():
         listings.print_usage(line, path, unit)
     if "run" in line.phases and not line.phases & {"c", "dc", "lib", "shared"}:
         return running.main([str(output), *line.run_arguments])
     return 0
+
+
+def _write_dependencies(line: CommandLine, output: Path, product: Product) -> None:
+    """For make. Each file also gets an empty rule, as -MP asks, so that it may be deleted."""
+    if {"-MD", "-MMD"} & set(options := line.dependency_options):
+        paths = dict.fromkeys(header.path.replace(" ", "\\ ") for unit in product.units for header in unit.headers)
+        rules = [f"{options.get('-MT', output)}: {' '.join(paths)}", *(f"{path}:" for path in paths), ""]
+        Path(options.get("-MF", output.with_suffix(".d"))).write_text("\n".join(rules), "utf-8")
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from hpc_magic.programs.arguments import sort_arguments
 from hpc_magic.programs.failures import ProgramError
 from hpc_magic.programs.program import built
 
-_CLOSED_PIPE = 13
+CLOSED_PIPE = 13
 """The signal that ends a program whose reader, such as `head`, has seen enough."""
 
 
@@ -61,7 +61,7 @@ def _run(command: Sequence[str], observe: str | None = None, gpu: Gpu | None = N
     for warning in verdict.warnings:
         say(f"warning: {warning}")
     ending = verdict.error.returncode if isinstance(verdict.error, ProgramError) else 0
-    if verdict.error is not None and not (ending > 0 or ending == -_CLOSED_PIPE):
+    if verdict.error is not None and not (ending > 0 or ending == -CLOSED_PIPE):
         say(with_way_out(verdict.error, f"{type(verdict.error).__name__}: {verdict.error}"))
     if isinstance(verdict.error, Unsupported):
         return 1, results

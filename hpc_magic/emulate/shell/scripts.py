@@ -10,11 +10,11 @@ import tempfile
 from pathlib import Path
 
 from hpc_magic import cache, settings
+from hpc_magic.compilers.nvrtc import library
 from hpc_magic.emulate.shell import adapting
 
 IS_WINDOWS = sys.platform == "win32"
 WARNING_HEADER = Path(__file__).with_name("not_the_stand_in.h")
-_SHELL_OF_MAKE = "hpc-magic-sh"
 _STARTUP = Path(__file__).with_name("startup")
 
 
@@ -57,12 +57,15 @@ def expose() -> None:
     put_first_on_path()
     _put_first("PYTHONPATH", str(_STARTUP), os.pathsep)
     if not IS_WINDOWS:
-        shell = shlex.join([sys.executable, "-IS", adapting.__file__])
-        save(folder / _SHELL_OF_MAKE, f'#!/bin/sh\nexec {shell} "$@"\n')
-        # make reads this before the user's Makefile, whose own SHELL then wins.
-        save(folder / "first.mk", f"ifneq ($(shell command -v {_SHELL_OF_MAKE}),)\nSHELL := {_SHELL_OF_MAKE}\nendif\n")
-        _put_first("MAKEFILES", str(folder / "first.mk"), " ")
+        headers = library.include_dirs() if library.available() else ()
+        save(folder / adapting.HEADERS_FILE, shlex.join(f"-idirafter{each}" for each in headers))
         _put_first(settings.NVCC_PREPEND_FLAGS.name, f'-include "{WARNING_HEADER}"', " ")
+    if sys.platform == "linux" and shlex.quote(str(folder)) == str(folder):  # make would split another path.
+        shell = shlex.join([sys.executable, "-IS", adapting.__file__, str(folder)])
+        save(folder / "sh-for-make", f'#!/bin/sh\nexec {shell} "$@"\n')
+        # make reads this before the user's Makefile, whose own SHELL then wins.
+        flags, evaluation = os.environ.get("MAKEFLAGS", ""), f"--eval=SHELL:={folder}/sh-for-make"
+        os.environ["MAKEFLAGS"] = flags if evaluation in flags else f"{flags} {evaluation}".strip()
 
 
 def put_first_on_path() -> None:

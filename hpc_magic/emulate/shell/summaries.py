@@ -26,7 +26,9 @@ def of_predictions(predictions: Sequence[Prediction]) -> str:
     total = sum(each.seconds or 0 for each in ordered)
     rows = [_HEADINGS, *(_row(each, total) for each in ordered)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [f"Predicted for the {ordered[0].gpu.title}, without copies or host code. For another GPU, add --like t4."]
+    lines = [
+        f"Predicted for the {ordered[0].gpu.title}, without copies or host code. For others, profile with --like t4."
+    ]
     for name, *figures in rows:
         lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))
     for each in ordered:

@@ -9,16 +9,17 @@ from hpc_magic.compilers.clang.stages import NVIDIA_HEADER
 from hpc_magic.emulate.shell.command_line import CommandLine
 from hpc_magic.programs import groups
 from hpc_magic.programs.files import NATIVE
+from hpc_magic.programs.toolchain import has_nvcc
 from hpc_magic.source import Source, make_source
 
 _OF_THE_HOST = ("omp.h", "bits/stdc++.h")
 
 
 def source_of(path: Path, line: CommandLine) -> Source:
-    """Our CUDA headers serve only CUDA, so a C or C++ file that includes one is compiled as that."""
+    """Our CUDA headers serve only CUDA, so a file that includes one is compiled as that, or if it is C by nvcc."""
     language = line.language_of(path)
     source = _read(path, line, language)
-    if language == "cuda" or not any(map(_is_cudas, includes.of_libraries(source))):
+    if language == "cuda" or not any(map(_is_cudas, includes.of_libraries(source))) or (language == "c" and has_nvcc()):
         return source
     return _read(path, line, "cuda", has_c_linkage=language == "c")
 

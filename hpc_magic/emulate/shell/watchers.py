@@ -37,6 +37,7 @@ def main(tool: str, words: list[str]) -> int:
     options = command_line.values_by_option(words)
     named = [options[name] for name in _READ_A_REPORT if name in options]
     if reports := named or [word for word in words if word.endswith(profiles.SUFFIXES) and words[0] == "stats"]:
+        _name_ignored(words, _READ_A_REPORT)
         print("\n\n".join(map(profiles.recall, reports)))
         return 0
     if missing := [word for word in words if word.startswith("./") and not Path(word).exists()]:
@@ -48,9 +49,7 @@ def main(tool: str, words: list[str]) -> int:
 def _watch(tool: str, words: Sequence[str], command: list[str]) -> int:
     options = command_line.values_by_option(words)
     like = None if tool in _CHECKERS else gpus.find(options.get("--like", gpus.default().name)).name
-    names = (word.partition("=")[0] for word in words if word.startswith("-"))
-    if ignored := [name for name in dict.fromkeys(names) if name not in _HEEDED]:
-        running.say(f"It ignores {', '.join(ignored)}.")
+    _name_ignored(words, _HEEDED)
     if _is_python(command[0]):
         running.say("It sees the script's own kernels. CuPy's and PyCUDA's array arithmetic is NumPy's here.")
     program = str(scripts.script_path(Path(command[0])).absolute()) if _is_ours(command[0]) else command[0]
@@ -63,6 +62,12 @@ def _watch(tool: str, words: Sequence[str], command: list[str]) -> int:
     wanted = options.get("--error-exitcode", "")
     has_failed = wanted.isdigit() and not status and not all(each.ok for each in outcomes)
     return int(wanted) if has_failed else scripts.shell_status(status)
+
+
+def _name_ignored(words: Sequence[str], heeded: Sequence[str]) -> None:
+    names = (word.partition("=")[0] for word in words if word.startswith("-"))
+    if ignored := [name for name in dict.fromkeys(names) if name not in heeded]:
+        running.say(f"It ignores {', '.join(ignored)}.")
 
 
 def _is_python(word: str) -> bool:
