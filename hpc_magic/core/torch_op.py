@@ -10,7 +10,7 @@ from typing import Any
 
 from hpc_magic.core.kernel import Kernel
 from hpc_magic.core.launch import Launch
-from hpc_magic.errors import ArgumentError, Unsupported
+from hpc_magic.errors import ArgumentError, Unsupported, warn
 from hpc_magic.source import bare_name
 
 Function = Callable[..., Any]
@@ -95,6 +95,9 @@ class _Operator:
         return f"({', '.join(f'{kind} {name}' for name, kind in types.items())}) -> {results}"
 
     def run(self, *args: Any) -> Any:
+        # torch.func hides its tangents from an operator, and nothing public says that they are being followed.
+        if getattr(self._torch.autograd.forward_ad, "_current_level", -1) >= 0:
+            warn(f"{self._kernel.name} has no forward derivative, and torch takes that for zero. Use backward().")
         given = self._with_outputs(args)
         given |= {name: compute(given) for name, compute in self._values.items()}
         launch = self._launch(given, self._kernel)

@@ -39,6 +39,12 @@ def test_gradients_are_right_for_any_layout(module):
     torch.library.opcheck(cube, (x, 2.0))
 
 
+def test_a_forward_derivative_is_not_zero_in_silence(module):
+    cube, x = cube_of(module), torch.ones(3)
+    with pytest.warns(hpc.KernelWarning, match="no forward derivative"):
+        torch.func.jvp(lambda x: cube(x, 2.0), (x,), (x,))
+
+
 def test_it_compiles_as_one_graph(module):
     cube = cube_of(module)
     compiled = torch.compile(lambda x: cube(x + 1, 0.5).sum(), fullgraph=True, backend="aot_eager")
