@@ -85,7 +85,7 @@ class Source:
     @property
     def written_in(self) -> str:
         """The language that its text is in, and so that cures are in."""
-        return "python" if self.ready else self.language
+        return self.ready.written_in if self.ready else self.language
 
     @property
     def texts(self) -> list[str]:

@@ -28,6 +28,7 @@ class Ready:
     compiled: Compiled
     unoptimised: Callable[[], Compiled] | None = None
     """Gives the build that stands for `-G`. It has the same entries."""
+    written_in: str = "python"
 
     def build(self, options: Collection[str]) -> Compiled:
         """The build that these compiler options ask for."""
@@ -41,7 +42,7 @@ class Ready:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only this process's simulator asks for the other build."""
-        return Ready, (self.compiled,)
+        return Ready, (self.compiled, None, self.written_in)
 
 
 def _for_assembler(document: Document) -> Iterator[Item]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hpc_magic import cache, settings
@@ -52,25 +52,37 @@ def describe(sources: Sequence[Source], arguments: Arguments) -> Declarations:
     toolchain = find_toolchain(arguments.host_compiler)
 
     def read_debug_build() -> Declarations:
-        with tempfile.TemporaryDirectory(prefix="hpc_magic_") as name:
-            folder, found = Path(name), Declarations()
-            units, include_words = files.write_units(sources, folder, as_one=arguments.relocatable)
-            words = [*arguments.passed, *include_words, *_header_arguments(toolchain, folder, simulated=True)]
-            words += [
-                "-G",
-                "-ptx",
-                "-rdc=true",
-                f"-arch=sm_{simulated_architecture(sources)}",
-                "-o",
-                folder / "debug.ptx",
-            ]
-            for unit in filter(files.has_device_code, units):
-                if _run_nvcc(toolchain, [unit, *words], folder)[0] == 0:
-                    document = parser.parse((folder / "debug.ptx").read_text(errors="replace"))
-                    found |= declarations.read(dwarf.read(document), document.kernels)
-            return found
+        found = Declarations()
+        for text, _ in _ptx_of_each(sources, arguments, toolchain, ["-G", "-rdc=true"]):
+            if text is not None:
+                document = parser.parse(text)
+                found |= declarations.read(dwarf.read(document), document.kernels)
+        return found
 
     return cache.cached(("program declarations", toolchain, tuple(sources), arguments), read_debug_build)
+
+
+def ptx(source: Source, arguments: Arguments, is_debug: bool) -> str:
+    """One source's device code."""
+    mode = "-G" if is_debug else "-lineinfo"
+    ((text, log),) = _ptx_of_each([source], arguments, find_toolchain(arguments.host_compiler), [mode])
+    if text is None:
+        raise build_error(log, [source], source, simulated=True)
+    return text
+
+
+def _ptx_of_each(
+    sources: Sequence[Source], arguments: Arguments, toolchain: Toolchain, modes: Sequence[str]
+) -> Iterator[tuple[str | None, str]]:
+    """With its log. A file that does not compile has None."""
+    with tempfile.TemporaryDirectory(prefix="hpc_magic_") as name:
+        folder, output = Path(name), Path(name, "device.ptx")
+        units, include_words = files.write_units(sources, folder, as_one=arguments.relocatable)
+        words = [*arguments.passed, *include_words, *_header_arguments(toolchain, folder, simulated=True)]
+        words += [*modes, "-ptx", f"-arch=sm_{simulated_architecture(sources)}", "-o", output]
+        for unit in filter(files.has_device_code, units):
+            status, log = _run_nvcc(toolchain, [unit, *words], folder)
+            yield None if status else output.read_text(errors="replace"), log
 
 
 def _run_nvcc(toolchain: Toolchain, words: Sequence[str | Path], folder: Path) -> tuple[int, str]:

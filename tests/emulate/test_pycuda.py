@@ -82,6 +82,29 @@ def test_a_compiled_image_is_loaded_again(pc):
     assert x.get().tolist() == [2] * 4
 
 
+WHOLE_PROGRAM = """#include <chrono>
+#include <stdlib.h>
+__constant__ float step;
+extern "C" __global__ void count(float* x) { x[threadIdx.x] = step * threadIdx.x; }
+int main() { count<<<1, rand()>>>(0); return std::chrono::seconds(1).count(); }"""
+
+
+def test_a_source_with_host_code(pc):
+    module, x = pc.compiler.SourceModule(WHOLE_PROGRAM, no_extern_c=True), pc.gpuarray.zeros(3, "f4")
+    pc.driver.memcpy_htod(module.get_global("step")[0], np.float32(2))
+    module.get_function("count")(x, block=(3, 1, 1))
+    assert x.get().tolist() == [0, 2, 4]
+    with pytest.raises(pc.driver.CompileError, match="absent"):
+        pc.compiler.SourceModule(WHOLE_PROGRAM.replace("rand()", "absent"), no_extern_c=True)
+
+
+@only_ours
+def test_a_source_with_host_code_is_checked_at_its_lines(pc):
+    count = pc.compiler.SourceModule(WHOLE_PROGRAM, no_extern_c=True).get_function("count")
+    (finding,) = hpc.kernel(count)[1, 4].check(pc.gpuarray.zeros(3, "f4")).findings
+    assert finding.line == 4 and "x[3]" in finding.message
+
+
 def test_what_pycuda_refuses(pc, scale):
     x = pc.gpuarray.ones(4, "f4")
     for mistake, message in (

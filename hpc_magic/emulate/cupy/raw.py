@@ -53,7 +53,8 @@ class RawModule(Partial):
 
     @functools.cached_property
     def _module(self) -> Module:
-        module = compile_module(self.code, ("-ftz=true", *self.options))  # CuPy flushes denormals in every kernel.
+        options = "-ftz=true", *self.options  # CuPy flushes denormals in every kernel.
+        module = compile_module(self.code, options, by_nvcc=self.backend == "nvcc")
         can_tell = self._has_only_nvrtc and nvrtc.available() and library.include_dirs()
         if can_tell and (complaint := nvrtc.complaint_without_help(module._source, self.options, ARCHITECTURE)):
             warn(f"This runs here, but not in CuPy, whose compiler has no C headers and few options:\n{complaint}")

@@ -3,30 +3,55 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from hpc_magic.compilers import includes
+from hpc_magic.compilers import cuda_interface, includes
+from hpc_magic.compilers.compiled import Compiled
+from hpc_magic.compilers.ready import Ready
 from hpc_magic.core.kernel import Kernel
 from hpc_magic.core.module import Module, short_name
 from hpc_magic.emulate.kernels.memory import simulator
-from hpc_magic.errors import Error
-from hpc_magic.source import MAIN_FILE, make_source
+from hpc_magic.errors import CompileError, Error
+from hpc_magic.programs import build
+from hpc_magic.programs.arguments import sort_arguments
+from hpc_magic.ptx import parser
+from hpc_magic.source import MAIN_FILE, Source, make_source
 
 _HEADERS = Path(__file__).with_name("include")
 _INCLUDES_OURS = re.compile(r"#\s*include\s*[<\"](cupy/|pycuda-)")
 _FOR_HOST_OR_TARGET = ("-Xcompiler", "--compiler-options", "-ccbin", "-gencode", "--generate-code", "-arch", "-code")
 
 
-def compile_module(text: str, options: Iterable[str] = (), before: str = "", after: str = "") -> Module:
-    """`before` and `after` surround the text, and leave its line numbers as they are."""
+def compile_module(
+    text: str, options: Iterable[str] = (), before: str = "", after: str = "", by_nvcc: bool = False
+) -> Module:
+    """`before` and `after` surround the text, and leave its line numbers as they are.
+
+    A library that compiles `by_nvcc` also takes host code and its headers.
+    """
     folders = [_HEADERS] if _INCLUDES_OURS.search(before + text) else []
     source = make_source(text, "cuda", options=_for_device(options), include_dirs=folders)
     if before:
         code = f'#line 1 "prelude"\n{before}\n#line 1 "{MAIN_FILE}"\n{source.code}\n{after}'
         source = dataclasses.replace(source, code=code)
-    return Module(includes.gather(source), simulator())
+    source = includes.gather(source)
+    try:
+        return Module(source, simulator())
+    except CompileError:
+        if not by_nvcc:
+            raise
+    unoptimised = functools.cache(lambda: _beside_host_code(source, is_debug=True))
+    ready = Ready(_beside_host_code(source, is_debug=False), unoptimised, "cuda")
+    return Module(dataclasses.replace(source, ready=ready), simulator())
+
+
+def _beside_host_code(source: Source, is_debug: bool) -> Compiled:
+    ptx, described = build.device_code(source, sort_arguments(source.options), is_debug)
+    kernels, symbols, declared = cuda_interface.read(source, parser.parse(ptx), parser.parse(described), ())
+    return Compiled(ptx, kernels, symbols=symbols, declarations=declared)
 
 
 def _for_device(options: Iterable[str]) -> list[str]:

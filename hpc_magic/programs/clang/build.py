@@ -84,16 +84,24 @@ class Build:
         with self._units() as (folder, units):
             return [self._ptx(unit, folder) for unit in filter(files.has_device_code, units)]
 
+    def described_ptx(self) -> list[str]:
+        """Of each file, with the debug information that has its types."""
+        return [ptx for _, ptx in self._described()]
+
+    def _described(self) -> Iterator[tuple[str, str]]:
+        with self._units() as (folder, units):
+            for unit in filter(files.has_device_code, units):
+                ir, _ = self._front_end(unit, is_device=True)
+                yield ir, self._stages(folder).to_described_ptx(device_code.without_annotations(ir))
+
     def declarations(self) -> Declarations:
         """What the sources call their kernels' parameters and variables."""
 
         def read() -> Declarations:
             found = Declarations()
-            with self._units() as (folder, units):
-                for unit in filter(files.has_device_code, units):
-                    ir, _ = self._front_end(unit, is_device=True)
-                    document = parser.parse(self._stages(folder).to_described_ptx(device_code.without_annotations(ir)))
-                    found |= stages.dynamic_shared(ir) | declarations.read(dwarf.read(document), document.kernels)
+            for ir, ptx in self._described():
+                document = parser.parse(ptx)
+                found |= stages.dynamic_shared(ir) | declarations.read(dwarf.read(document), document.kernels)
             return found
 
         return cache.cached(("clang program declarations", self._basis, tuple(self._sources), self._arguments), read)

@@ -37,7 +37,7 @@ class Module(Partial):
         # nvcc has read the C headers before the source starts, so their templates never get C linkage.
         standard = "".join(f"#include <{name}>\n" for name in _INCLUDE.findall(source) if (STAND_INS / name).is_file())
         before, after = ("", "") if no_extern_c else (standard + 'extern "C" {', "}")
-        self._module = compile_module(source, options, FROM_NVCC + before, after)
+        self._module = compile_module(source, options, FROM_NVCC + before, after, by_nvcc=True)
 
     def get_function(self, name: str) -> Function:
         """The kernel with this symbol."""
