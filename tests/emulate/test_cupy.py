@@ -252,6 +252,8 @@ def test_fuse_streams_events_and_queries(cp):
         total = fused(cp.ones(3), cp.arange(3.0))
         end.record()
     end.synchronize()
+    (later := stream.record()).synchronize()
+    assert cp.cuda.get_elapsed_time(end, later) >= 0
     assert float(total) == 3 and cp.cuda.get_elapsed_time(start, end) >= 0
     assert cp.cuda.Device().attributes["WarpSize"] == cp.cuda.runtime.getDeviceProperties(0)["warpSize"] == 32
     times = extension(cp, "profiler").benchmark(cp.sin, (total,), n_repeat=3)

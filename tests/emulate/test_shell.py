@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -267,6 +268,12 @@ def test_the_sanitizer_and_the_profilers_watch_a_python_script(folder):
     profiled, checked = done.stdout.split("done\n")[1:]
     assert "T4" in profiled and profiled.splitlines()[2].split()[:2] == ["add", "20"]
     assert "race" in checked and done.returncode == 9
+
+
+@pytest.mark.skipif(find_spec("pip") is None, reason="needs pip")
+def test_a_courses_pip_line_has_nothing_to_do(folder):
+    done = shell(folder, f"'{sys.executable}' -m pip install --no-index --dry-run pycuda cupy-cuda12x")
+    assert done.returncode == 0 and done.stdout.count("already satisfied") == 2, done.stderr
 
 
 def test_the_device_and_the_version(folder):

@@ -16,9 +16,10 @@ from hpc_magic.emulate.cupy.cuda import is_available
 from hpc_magic.emulate.cupy.cuda.memory import get_default_memory_pool, get_default_pinned_memory_pool
 from hpc_magic.emulate.cupy.generated import ElementwiseKernel, ReductionKernel
 from hpc_magic.emulate.cupy.raw import RawKernel, RawModule
+from hpc_magic.emulate.distributions import CUPY_VERSION
 from hpc_magic.emulate.kernels.namespaces import submodule
 
-__version__ = "14.0.0+hpc.magic"
+__version__ = CUPY_VERSION
 __all__ = [
     "ElementwiseKernel", "RawKernel", "RawModule", "ReductionKernel", "array", "asarray", "asnumpy", "cuda", "empty",
     "fft", "fuse", "get_array_module", "get_default_memory_pool", "get_default_pinned_memory_pool", "is_available",

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from hpc_magic.emulate.distributions import PYCUDA_VERSION
 from hpc_magic.emulate.kernels.namespaces import refusing, submodule
 
-VERSION = (2025, 1)
-VERSION_STATUS = "+hpc.magic"
-VERSION_TEXT = __version__ = f"2025.1{VERSION_STATUS}"
+VERSION_TEXT = __version__ = PYCUDA_VERSION
+_release, _plus, _label = PYCUDA_VERSION.partition("+")
+VERSION, VERSION_STATUS = tuple(map(int, _release.split("."))), _plus + _label
 __getattr__ = refusing(__name__)
 
 for _name in ("characterize", "debug", "gl", "sparse"):

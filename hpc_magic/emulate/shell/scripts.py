@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hpc_magic import cache, settings
 from hpc_magic.compilers.nvrtc import library
+from hpc_magic.emulate import distributions
 from hpc_magic.emulate.shell import adapting
 
 IS_WINDOWS = sys.platform == "win32"
@@ -55,7 +56,9 @@ def expose() -> None:
         save(folder / command, starter(command))
     os.environ[settings.STAND_INS.name] = str(folder)
     put_first_on_path()
-    _put_first("PYTHONPATH", str(_STARTUP), os.pathsep)
+    distributions.declare(folder)
+    for first in (folder, _STARTUP):
+        _put_first("PYTHONPATH", str(first), os.pathsep)
     if not IS_WINDOWS:
         headers = library.include_dirs() if library.available() else ()
         save(folder / adapting.HEADERS_FILE, shlex.join(f"-idirafter{each}" for each in headers))

@@ -48,8 +48,8 @@ class Stream(queries.Waitable):
         return self
 
     def record(self, event: Event | None = None) -> Event:
-        """Record an event, or a new one that has no timing."""
-        event = event or Event(disable_timing=True)
+        """Record an event, or a new one."""
+        event = event or Event()
         event.record(self)
         return event
 
