@@ -166,15 +166,15 @@ def test_what_nvcc_refuses_is_refused_with_its_cure(tmp_path, monkeypatch):
         ("/usr/local/cuda-12.2/bin/nvcc a.cu && $CUDA_HOME/bin/nvprof ./a", "nvcc a.cu && nvprof ./a"),
         ('cd x\n  time "/usr/local/cuda"/bin/nvcc a.cu >log', "cd x\n  time nvcc a.cu >log"),
         (
-            "if true; then A=1 timeout 9 /c/nvcc 'a  b.cu'; fi; N=/c/nvcc",
+            "if true; then A=1 timeout 9 /c/nvcc 'a  b.cu'; fi; N=/c/bin/nvcc",
             "if true; then A=1 timeout 9 nvcc 'a  b.cu'; fi; N=nvcc",
         ),
-        ("g++ a.o \\\n -l cudart", "nvcc -forward-unknown-to-host-compiler a.o \\\n -l cudart"),
+        ("g++ -Werror a.o \\\n -l cudart", "nvcc -forward-unknown-to-host-compiler a.o \\\n -l cudart"),
         ("cc -c -I/usr/local/cuda/include a.c", "cc @/ours/cuda_headers -c -I/usr/local/cuda/include a.c"),
         ("ls  /usr/local/cuda/bin/nvcc; ./nvcc a.cu; /opt/nvcc-old a.cu", None),
         ("g++ a.cpp -o a\nnvcc b.cu -lcudart; gcc a.c && echo -lcudart", None),
         ("cat > f <<'EOF'\ng++ a.o -lcudart\nEOF\necho 'a\n/c/nvcc b'; v=(g++ -lcudart) # it's; /c/nvcc", None),
-        ("echo > /c/nvcc; ls $(pwd)/bin/nvcc `pwd`/ncu", None),
+        ("echo > /c/nvcc; ls $(pwd)/bin/nvcc `pwd`/ncu; OUT=/tmp/ncu", None),
         ("cat <<E\nit's\nE\n/c/nvcc", "cat <<E\nit's\nE\nnvcc"),
     ],
 )

@@ -24,7 +24,7 @@ _DATA_OR_COMMAND = re.compile(
     rf"{_HERE_DOCUMENT}|\#[^\n]*|[<>)][ \t]*{_WORDS}|(?P<command>{_WORDS})", re.DOTALL | re.MULTILINE
 )
 _LEADS_IN = re.compile(r"if|then|else|elif|while|do|!|\{|time|env|export|exec|timeout|nice|\d+|\w+=.*|\\\n", re.DOTALL)
-_BY_PATH = re.compile(rf"""(\w+=)?"?[/$].*/({"|".join(COMMANDS)})"?""")
+_BY_PATH = re.compile(rf"""(\w+=(?=.*/bin/))?"?[/$].*/({"|".join(COMMANDS)})"?""")
 _HOST_COMPILER = re.compile(r"(?:.*/)?(?:[gc]\+\+|g?cc|clang(?:\+\+)?)(?:-\d+)?")
 _LINKS_CUDA = re.compile(r"(?<!\S)-l ?cudart")
 _INCLUDES_CUDA = re.compile(r"(?<!\S)-(?:I|isystem) ?\S*/cuda[\d.-]*\"?/+include")
@@ -52,7 +52,8 @@ def adapted_words(words: list[str], stand_ins: str) -> list[str]:
         return [first, *adapted_words(rest, stand_ins)]
     if _HOST_COMPILER.fullmatch(first):
         if _LINKS_CUDA.search(" ".join(rest)) and "-c" not in rest:
-            return ["nvcc", "-forward-unknown-to-host-compiler", *rest]
+            # nvcc's own -Werror would take the next word for its value.
+            return ["nvcc", "-forward-unknown-to-host-compiler", *(word for word in rest if word != "-Werror")]
         if _INCLUDES_CUDA.search(" ".join(rest)):
             return [first, f"@{stand_ins}/{HEADERS_FILE}", *rest]
     return [first, *rest]

@@ -40,9 +40,8 @@ def main(command: Sequence[str]) -> int:
     if (request := watching.request()) is None:
         announce(f"[{Path(command[0]).name} runs on hpc_magic's simulator, whose times are not a GPU's.]")
         return _run(command)[0]
-    status, results = (
-        _run(command, "check") if request.like is None else _run(command, "predict", gpus.find(request.like))
-    )
+    gpu = gpus.find(request.like) if request.like else None
+    status, results = _run(command, "predict" if gpu else "check", gpu)
     request.answer(results)
     return status
 

@@ -77,7 +77,6 @@ def put_first_on_path() -> None:
 
 
 def _put_first(variable: str, first: str, separator: str) -> None:
-    others = f"{separator}{os.environ.get(variable, '')}{separator}".replace(
-        f"{separator}{first}{separator}", separator
-    )
-    os.environ[variable] = f"{first}{others}".rstrip(separator)
+    listed = separator + os.environ.get(variable, "") + separator
+    others = listed.replace(separator + first + separator, separator)
+    os.environ[variable] = (first + others).rstrip(separator)
