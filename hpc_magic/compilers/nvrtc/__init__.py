@@ -68,11 +68,9 @@ def complaint_without_help(source: Source, options: Sequence[str], arch: int) ->
     def complain() -> str | None:
         folders = (f"-I{each}" for each in (_LIBRARY_STAND_INS, *library.include_dirs()))
         result = library.run(source, [f"-arch=compute_{arch}", "-default-device", *options, *folders])
-        return (
-            None
-            if result.ptx is not None
-            else str(source.compile_error(diagnostics.parse(result.log, source), result.log))
-        )
+        if result.ptx is not None:
+            return None
+        return str(source.compile_error(diagnostics.parse(result.log, source), result.log))
 
     return _cached(source, ("without help", options, arch), complain)
 
