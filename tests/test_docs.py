@@ -13,7 +13,8 @@ from hpc_magic import settings
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SET_UP = "%load_ext hpc_magic\nimport numpy as np, hpc_magic as hpc"
-DEVICES = "print([device.id for device in hpc.devices()], hpc.current('cuda').id, hpc.current('opencl').id)"
+# A value arrives whole, where printed text may come in pieces.
+DEVICES = "[device.id for device in hpc.devices()], hpc.current('cuda').id, hpc.current('opencl').id"
 # These connect engines, pick a device or set compiler options for good, so each gets a kernel of its own.
 CHANGE_THE_PROCESS = {"clusters.md", "magics.md", "programs.md"}
 
@@ -53,9 +54,9 @@ def test_the_examples_run(page, tmp_path, request):
             cells = run(*sources)
     else:
         run = request.getfixturevalue("shared_kernel")
-        (before,) = run("%reset -f", SET_UP, DEVICES)[-1].outputs
+        before = run("%reset -f", SET_UP, DEVICES)[-1].outputs[-1].data
         cells = run(*sources)
-        (after,) = run(DEVICES)[-1].outputs
+        after = run(DEVICES)[-1].outputs[-1].data
         assert after == before, "Later pages would meet other devices: add this one to CHANGE_THE_PROCESS."
     assert all(cell.execution_count for cell in cells)
 

@@ -115,7 +115,7 @@ def test_the_cure_for_a_partial_buffer_ends_its_warnings(recwarn):
     launch, x = hpc.compile(source, "cuda", device="cuda:sim").k[1, 1], hpc.zeros(1, "i4", "cuda:sim")
     with pytest.raises(hpc.KernelFault):
         launch(x, 1).wait()
-    assert "Run the launch again on the whole buffer, or fill()" in Shown(x).text
+    assert "Run the launch again on the whole buffer, or overwrite all of it, as fill()" in Shown(x).text
     with pytest.warns(hpc.KernelWarning, match="is partial.*Run the launch again"):
         x.read()
     with pytest.warns(hpc.KernelWarning, match=r"was partial.*now mended.*as `\+=` does, `fill\(\)`"):
