@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import ml_dtypes
@@ -33,6 +33,12 @@ def dtype_named(dtype: object) -> np.dtype[Any] | None:
         return dtype
     name = str(dtype).rpartition(".")[2]
     return np.dtype(name) if name in np.sctypeDict else None
+
+
+def dtype_of_interface(interface: Mapping[str, Any]) -> np.dtype[Any]:
+    """The element of a `__cuda_array_interface__`. A struct's fields are only in `descr`."""
+    dtype: np.dtype[Any] = np.dtype(interface["descr"] if interface["typestr"][1] == "V" else interface["typestr"])
+    return dtype
 
 
 def plain_dtype(dtype: Any) -> np.dtype[Any]:

@@ -16,7 +16,7 @@ from hpc_magic.core import commands, dlpack, registry, torch_streams
 from hpc_magic.core.buffer import Buffer
 from hpc_magic.core.device import Device
 from hpc_magic.core.dlpack import Layout
-from hpc_magic.core.dtypes import as_bytes, plain_dtype, refuse_mask
+from hpc_magic.core.dtypes import as_bytes, dtype_of_interface, plain_dtype, refuse_mask
 from hpc_magic.core.locking import lock
 from hpc_magic.core.queue import Event, Stream
 from hpc_magic.core.registry import host
@@ -186,7 +186,7 @@ def _wrap_cuda(array: Any) -> Buffer:
     else:
         described = array.__cuda_array_interface__
         address, readonly = described["data"]
-        dtype = np.dtype(described["descr"] if described["typestr"][1] == "V" else described["typestr"])
+        dtype = dtype_of_interface(described)
         layout = Layout(address, described["shape"], dtype, described.get("strides"), readonly, array)
         index = cuda.device_of(address)
     _require_c_order(0 in layout.shape or layout.as_numpy().flags.c_contiguous)

@@ -80,10 +80,11 @@ def device_code(source: Source, arguments: Arguments, is_debug: bool) -> tuple[s
 
 def _require_nvcc(of_clang: Error) -> None:
     """Without it, clang's error stands."""
-    if not has_nvcc() and isinstance(of_clang, NeedsNvcc):
+    if has_nvcc():
+        return
+    if isinstance(of_clang, NeedsNvcc):
         raise Unsupported(f"{of_clang}\n{how_to_get_nvcc()}", of_clang.line) from None
-    if not has_nvcc():
-        raise of_clang
+    raise of_clang
 
 
 def _describe(sources: Sequence[Source], arguments: Arguments) -> Declarations:

@@ -60,6 +60,7 @@ def forwarded(function: Callable[..., Any], name: str, takes_host: bool = False)
     """`function` on device arrays."""
     takes_host = takes_host or name in _TAKE_HOST
     needs_array = not takes_host and _first_parameter(function) in _ARRAY_PARAMETERS
+    leading_arrays = 2 if name in _TAKE_NO_LISTS else int(needs_array)
     exact = arithmetic.as_in_cupy(function, name)
 
     def compute(*args: Any, **named: Any) -> Any:
@@ -71,7 +72,7 @@ def forwarded(function: Callable[..., Any], name: str, takes_host: bool = False)
         arithmetic.refuse_numpys_keywords(name, named)
         if name in _STAY_ON_HOST and args and isinstance(args[0], np.ndarray):
             return function(*args, **named)
-        for each in args[: 2 if name in _TAKE_NO_LISTS else int(needs_array)]:
+        for each in args[:leading_arrays]:
             if isinstance(each, list | tuple | range):
                 raise host_array_refused(ndarray, each)
         return forward(ndarray, compute, args, named, takes_host=takes_host, keeps_order=name in _KEEP_ORDER)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpc_magic.core.buffer import Buffer
-from hpc_magic.core.dtypes import plain_dtype, plain_shape
+from hpc_magic.core.dtypes import dtype_of_interface, plain_dtype, plain_shape
 from hpc_magic.emulate.kernels.memory import Allocation, Pointer, address_of, buffer_over, bytes_of
 from hpc_magic.emulate.kernels.namespaces import Partial
 from hpc_magic.errors import ArgumentError
@@ -59,14 +59,15 @@ class DeviceArray(Partial):
             return cls._over(foreign._layout, foreign._allocation)
         if not isinstance(foreign, Buffer | Pointer):
             return cls._described_by(foreign.__cuda_array_interface__, foreign)
-        buffer, array = foreign._buffer if isinstance(foreign, Pointer) else foreign, object.__new__(cls)
+        buffer = foreign._buffer if isinstance(foreign, Pointer) else foreign
+        array = object.__new__(cls)
         array._place(buffer.shape, buffer.dtype, Pointer.to(buffer), None, "C")
         return array
 
     @classmethod
     def _described_by(cls, interface: Mapping[str, Any], owner: object) -> Self:
         array, address = object.__new__(cls), interface["data"][0]
-        dtype = np.dtype(interface["descr"] if interface["typestr"][1] == "V" else interface["typestr"])
+        dtype = dtype_of_interface(interface)
         pointer = Pointer.to(address) if all(interface["shape"]) else None
         array._place(interface["shape"], dtype, pointer, interface.get("strides"), "C")
         array.base = owner
